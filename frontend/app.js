@@ -1,0 +1,5 @@
+import { h } from "./vendor/preact.js";
+
+export function App() {
+  return h("main", null);
+}

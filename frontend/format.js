@@ -1,0 +1,85 @@
+/** Values as text. Rounding is to significant digits, so no value ever reads as zero unless it is. */
+
+/** @typedef {{text?: string, base64?: string, length?: number}} Bytes Other than UTF-8, or (with `length`) cut short. */
+/** @typedef {number | string | boolean | null | Bytes | [number | string, number | string]} Wire A value in JSON. */
+
+export const NOT_STORED = "–";
+// Controls, format characters and every kind of space: all that draws nothing or reorders its neighbours.
+export const INVISIBLE = /([\p{Cc}\p{Cf}\p{Z}])/gu;
+const MARKS = new Map([
+  [" ", "␣"],
+  ["\n", "↵"],
+  ["\t", "⇥"],
+  ["\r", "\\r"],
+]);
+
+/** @param {string} dtype */
+export const isComplex = (dtype) => dtype.startsWith("complex");
+/** Whether values have digits to round. @param {string} dtype */
+export const isInexact = (dtype) => isComplex(dtype) || dtype.includes("float");
+
+/** What stands for an invisible character. @param {string} character */
+export function markFor(character) {
+  return MARKS.get(character) ?? `\\u{${character.codePointAt(0)?.toString(16)}}`;
+}
+
+/** @param {string} base64 */
+export const decodeBase64 = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+
+/** @param {Uint8Array} bytes */
+export const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
+
+/**
+ * A real number. One that was rounded keeps its trailing zeros, so 0.99999 is `1.00` and never `1`.
+ * @param {number | string} value @param {number} [digits] all of them if left out
+ */
+export function formatNumber(value, digits) {
+  if (typeof value === "string" || !Number.isFinite(value)) return String(value).replace("Infinity", "Inf");
+  if (Object.is(value, -0)) return "-0";
+  const small = value !== 0 && Math.abs(value) < 1e-4;
+  if (!digits || Number(value.toPrecision(digits)) === value) {
+    return small || Math.abs(value) >= 1e16 ? value.toExponential() : String(value);
+  }
+  const rounded = value.toPrecision(digits);
+  return small || !rounded.includes(".") ? value.toExponential(digits - 1) : rounded;
+}
+
+/**
+ * Any value as one line of plain text, with marks for invisible characters.
+ * @param {Wire} value @param {string} dtype @param {number} [digits] @returns {string}
+ */
+export function formatValue(value, dtype, digits) {
+  if (value === null) return NOT_STORED;
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (Array.isArray(value)) {
+    const [real, imaginary] = value.map((part) => formatNumber(part, digits));
+    return `${real}${imaginary.startsWith("-") ? "" : "+"}${imaginary}j`;
+  }
+  if (typeof value === "object") {
+    const start = value.text?.replace(INVISIBLE, markFor) ?? `0x ${hex(decodeBase64(value.base64 ?? ""))}`;
+    return value.length === undefined ? start : `${start}…`;
+  }
+  if (typeof value === "string" && dtype === "string") return value.replace(INVISIBLE, markFor) || '""';
+  return formatNumber(value, isInexact(dtype) ? digits : undefined);
+}
+
+/** An axis label, which is a string or a number. @param {Wire} label */
+export const formatLabel = (label) => formatValue(label, "string");
+
+/**
+ * The number that colours a value: a complex one's magnitude; null for strings and what is not stored.
+ * @param {Wire} value @param {string} dtype
+ */
+export function toNumber(value, dtype) {
+  if (value === null || dtype === "string") return null;
+  const number = Array.isArray(value) ? Math.hypot(Number(value[0]), Number(value[1])) : Number(value);
+  return Number.isNaN(number) && !isInexact(dtype) ? null : number;
+}
+
+/** @param {readonly (number | null)[]} shape Also serves for indices. */
+export const formatShape = (shape) => `[${shape.map((length) => length ?? "?").join(", ")}]`;
+
+/** `3 values`, `1 value`. @param {number} count @param {string} noun @param {string} [plural] */
+export function formatCount(count, noun, plural = `${noun}s`) {
+  return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
+}

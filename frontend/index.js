@@ -1,0 +1,15 @@
+/** The entry point: TensorBoard calls `render()` in an empty frame. */
+import { followAddress } from "./address.js";
+import { App } from "./app.js";
+import { followRuns } from "./runs.js";
+import { followTheme, stylesheetsLoaded } from "./theme.js";
+import { h, render as mount } from "./vendor/preact.js";
+
+export async function render() {
+  document.documentElement.lang = "en";
+  followTheme();
+  followAddress();
+  followRuns();
+  await stylesheetsLoaded();
+  mount(h(App, null), document.body);
+}

@@ -1,0 +1,73 @@
+/** What a view shows, and the props that every view and panel receives. */
+import { getJson } from "./api.js";
+import { pickText, slicingText } from "./axes.js";
+
+/** @import { Options } from "./api.js" */
+/** @import { Cell, Role, Selection, Span } from "./axes.js" */
+/** @import { Wire } from "./format.js" */
+/** @import { ComponentType } from "./vendor/preact.js" */
+
+/** @typedef {{run: string, tensor: string} & Record<string, string | number | undefined>} Query A tensor, unsliced. */
+/**
+ * @typedef {object} Description The answer of `describe`.
+ * @property {string} dtype
+ * @property {number[]} shape
+ * @property {(string | null)[]} axes
+ * @property {number[]} labelled
+ * @property {Record<string, unknown>} attributes
+ * @property {string[]} notes
+ * @property {string | null} file
+ * @property {number} step
+ * @property {number} write
+ * @property {number} writes
+ * @property {"dense" | "sparse" | "ragged"} layout
+ * @property {boolean} has_values
+ * @property {Record<string, Wire> | null} summary
+ * @property {string | number} version
+ * @property {Selection} selection
+ */
+/**
+ * @typedef {object} Subject A slice of a tensor, laid out. Its fields always agree with each other.
+ * @property {Query} query
+ * @property {Description} description
+ * @property {Selection} selection
+ * @property {readonly Role[]} roles
+ */
+/** @typedef {{cell(value: number): {background: string, color: string} | undefined}} CellColours */
+/**
+ * @typedef {object} ViewProps
+ * @property {Subject} subject
+ * @property {Cell | null} focus The chosen cell, always inside the selection.
+ * @property {Selection | null} range The cells selected around the focus, if more than one.
+ * @property {ReturnType<typeof import("./pictures/index.js").useColourScale>} colour
+ * @property {number | undefined} digits
+ * @property {(cell: Cell, anchor?: Cell) => void} onFocus Chooses any cell, moving the slice to it if need be.
+ * @property {(selection: Selection, roles?: readonly Role[]) => void} onSelect Changes the slice.
+ */
+/**
+ * @typedef {object} View
+ * @property {string} id
+ * @property {string} label
+ * @property {ComponentType<ViewProps>} Component
+ * @property {(subject: Subject) => boolean} fits Whether it can show this slice, or the one that `select` gives.
+ * @property {(subject: Subject) => boolean} [suits] Whether a slice that fits should open in it.
+ * @property {(subject: Subject) => Selection} [select] The slice it starts from, if not the usual one.
+ */
+
+/** The parameters that name the subject's slice, or another part of its tensor. @param {Subject} subject */
+export function sliceParams(subject, selection = subject.selection) {
+  return { ...subject.query, slicing: slicingText(selection, subject.description.shape) };
+}
+
+/** @param {Description} description @param {number} axis */
+export const axisName = (description, axis) => description.axes[axis] ?? `axis ${axis}`;
+
+/**
+ * The labels of a span of an axis, or null if the axis has none.
+ * @param {Subject} subject @param {number} axis @param {Span} span @param {Options} [options]
+ * @returns {Promise<Wire[] | null>}
+ */
+export async function fetchLabels({ query, description }, axis, span, options) {
+  if (!description.labelled.includes(axis)) return null;
+  return (await getJson("labels", { ...query, axis, range: pickText(span) }, options)).labels;
+}
