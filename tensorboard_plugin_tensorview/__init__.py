@@ -1,0 +1,30 @@
+"""Record, read and compare tensors, and see them in TensorBoard.
+
+The names in `__all__` and the `array_view` module are public. Every other module is private.
+"""
+
+import importlib
+from typing import Any
+
+# Loaded on first use, so that TensorBoard and training scripts pay only for what they touch.
+_HOMES = {
+    "Writer": "recording.writer",
+    "decode_example": "core.examples",
+    "dumps": "interchange.text",
+    "loads": "interchange.text",
+    "open": "reader",
+    "register": "recording.registered",
+    "watch": "recording.watch",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Whole-tensor jobs, as folds over chunks."""

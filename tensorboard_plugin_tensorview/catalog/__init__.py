@@ -1,0 +1,1 @@
+"""Runs, names and steps, kept up to date with the files."""

@@ -1,0 +1,1 @@
+"""Tensors, selections, nests and ranged reads: what every other layer is built on."""

@@ -1,0 +1,1 @@
+"""JSON, printed arrays and exports."""

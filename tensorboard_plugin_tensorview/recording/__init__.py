@@ -1,0 +1,1 @@
+"""Recording tensors from a running program."""

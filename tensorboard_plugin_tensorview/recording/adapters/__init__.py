@@ -1,0 +1,1 @@
+"""One module a framework, loaded only once the program has imported that framework."""

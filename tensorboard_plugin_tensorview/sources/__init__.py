@@ -1,0 +1,1 @@
+"""Readers of files on disk, one module a format."""
