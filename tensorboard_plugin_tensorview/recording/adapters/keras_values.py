@@ -1,0 +1,18 @@
+"""Keras variables, whatever the backend."""
+
+from typing import Any
+
+import keras
+
+from ...core.nests import Node
+from ...core.tensor import Tensor
+from ..leaves import with_facts
+from . import describe
+
+
+def convert(value: Any) -> Node | None:
+    """Describe a variable by the backend's tensor that it holds."""
+    if not isinstance(value, getattr(keras, "Variable", ())):  # Keras 2 uses TensorFlow's variables.
+        return None
+    node = describe(value.value)
+    return with_facts(node, requires_grad=bool(value.trainable)) if isinstance(node, Tensor) else node
