@@ -109,3 +109,6 @@ export const firstCell = (selection) => selection.map((pick) => spanOf(pick).sta
 
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+/** @param {Selection} selection @returns {Cell} */
+export const lastCell = (selection) => selection.map(spanOf).map((span) => indexAt(span, span.count - 1));

@@ -52,6 +52,7 @@ import { pickText, slicingText } from "./axes.js";
  * @property {(subject: Subject) => boolean} fits Whether it can show this slice, or the one that `select` gives.
  * @property {(subject: Subject) => boolean} [suits] Whether a slice that fits should open in it.
  * @property {(subject: Subject) => Selection} [select] The slice it starts from, if not the usual one.
+ * @property {boolean} [ignoresSlice] Whether to hide the slice controls.
  */
 
 /** The parameters that name the subject's slice, or another part of its tensor. @param {Subject} subject */
@@ -70,4 +71,13 @@ export const axisName = (description, axis) => description.axes[axis] ?? `axis $
 export async function fetchLabels({ query, description }, axis, span, options) {
   if (!description.labelled.includes(axis)) return null;
   return (await getJson("labels", { ...query, axis, range: pickText(span) }, options)).labels;
+}
+
+/**
+ * The values of part of the subject's tensor, flat, in the tensor's order.
+ * @param {Subject} subject @param {Selection} selection @param {Options} [options] @returns {Promise<Wire[]>}
+ */
+export async function fetchValues(subject, selection, options) {
+  const { shape, values } = await getJson("view", sliceParams(subject, selection), options);
+  return [values].flat(shape.length);
 }

@@ -6,11 +6,15 @@ export const shortcuts = new Map();
 
 const TYPING = 'input:not([type="range"], [type="checkbox"]), textarea, select, dialog *';
 
-/** Binds a key while the component lives. @param {string} key @param {string} description @param {() => void} action */
+/**
+ * Binds a key while the component lives.
+ * @param {string | undefined} key @param {string} description @param {() => void} action
+ */
 export function useShortcut(key, description, action) {
   const latest = useRef(action);
   latest.current = action;
   useLayoutEffect(() => {
+    if (!key) return;
     /** @param {KeyboardEvent} event */
     function onKeyDown(event) {
       // AltGr, which many layouts need for brackets, comes as Ctrl and Alt together.

@@ -1,0 +1,107 @@
+/** The chosen cell: where it is, its exact value and its bits. */
+import { getJson } from "../api.js";
+import { cellSelection, firstCell, sizeOf, slicingText, spanOf } from "../axes.js";
+import { cellPanels } from "../extensions.js";
+import { formatCount, formatLabel, formatShape, isInexact } from "../format.js";
+import { useLoad } from "../request.js";
+import { axisName, fetchLabels, sliceParams } from "../subject.js";
+import { Field } from "../ui/field.js";
+import { Status } from "../ui/status.js";
+import { copyText } from "../ui/toast.js";
+import { Value } from "../ui/value.js";
+import { h } from "../vendor/preact.js";
+import { fetchTsv } from "../views/tsv.js";
+import { parseIndex } from "./slice_controls.js";
+
+/** @import { Options } from "../api.js" */
+/** @import { Cell } from "../axes.js" */
+/** @import { Subject, ViewProps } from "../subject.js" */
+
+/** @param {Subject} subject @param {Cell} cell @param {Options} options */
+async function loadCell(subject, cell, options) {
+  const [answer, ...labels] = await Promise.all([
+    getJson("cell", sliceParams(subject, cellSelection(cell)), options),
+    ...cell.map((index, axis) => fetchLabels(subject, axis, spanOf({ index }), options)),
+  ]);
+  return { ...answer, cell, labels, description: subject.description };
+}
+
+/** Indices for all axes, or only for those that the slice spans. @param {string} text @param {Subject} subject */
+function parseCell(text, { description, selection, roles }) {
+  const entries = text.split(/[\s,()[\]]+/).filter(Boolean);
+  const spanned = [...roles.keys()].filter((axis) => roles[axis] !== "index");
+  const axes = entries.length === spanned.length ? spanned : [...roles.keys()];
+  const cell = [...firstCell(selection)];
+  if (entries.length !== axes.length) throw new Error(`Give one index for each axis, such as ${formatShape(cell)}.`);
+  for (const [position, axis] of axes.entries()) cell[axis] = parseIndex(entries[position], description, axis);
+  return cell;
+}
+
+/** @param {Awaited<ReturnType<typeof loadCell>>} loaded */
+function details({ value, exact, bits, cell, labels, description }) {
+  const named = /** @type {Cell} */ (cell).map((index, axis) => {
+    if (!description.axes[axis] && !labels[axis]) return null;
+    const text = [index, ...(labels[axis] ?? []).map(formatLabel)].join("  ");
+    return [h("dt", null, axisName(description, axis)), h("dd", { class: "mono spaced" }, text)];
+  });
+  const words = /** @type {Record<string, string>[]} */ ([bits ?? []].flat()).map((word) =>
+    h(
+      "div",
+      { class: "bits" },
+      Object.entries(word).map(([part, digits]) => h("span", { class: part, title: part }, digits)),
+    ),
+  );
+  const shown = value === null ? "not stored" : h(Value, { value, dtype: description.dtype });
+  return [
+    h("output", { class: "cell-value", "aria-label": "Value of the cell" }, shown),
+    h("dl", { class: "facts" }, named),
+    words.length > 0 &&
+      h(
+        "details",
+        null,
+        h("summary", null, "Exact value and bits"),
+        isInexact(description.dtype) && h("p", { class: "mono" }, [exact].flat().join(", ")),
+        words,
+      ),
+  ];
+}
+
+/** @param {ViewProps} props */
+export function CellPanel(props) {
+  const { subject, focus, range, onFocus } = props;
+  const { query, description } = subject;
+  const loaded = useLoad(focus && [query, description.version, focus], (options) =>
+    loadCell(subject, focus ?? [], options),
+  );
+  return h(
+    "section",
+    { class: "section", "aria-label": "Cell" },
+    h(
+      "div",
+      { class: "row" },
+      h("h3", null, "Cell"),
+      description.shape.length > 0 &&
+        h(Field, {
+          label: "Go to index",
+          value: focus ? formatShape(focus) : "",
+          placeholder: "Click one, or type its index",
+          shortcut: ["g", "Go to an index"],
+          onCommit: (text) => onFocus(parseCell(text, subject)),
+        }),
+    ),
+    h(Status, { of: loaded }),
+    loaded.data && h("div", { class: loaded.loading ? "cell stale" : "cell" }, details(loaded.data)),
+    range &&
+      h(
+        "div",
+        { class: "row" },
+        h("span", { class: "grow mono" }, slicingText(range, description.shape)),
+        h(
+          "button",
+          { onClick: () => copyText(fetchTsv(subject, range), formatCount(sizeOf(range), "value")) },
+          "Copy as TSV",
+        ),
+      ),
+    focus && cellPanels.map((Panel) => h(Panel, props)),
+  );
+}

@@ -1,0 +1,64 @@
+/** The tensor's name and facts, and the ways to take the view elsewhere. */
+import { linkTo } from "../address.js";
+import { routeUrl } from "../api.js";
+import { formatShape } from "../format.js";
+import { useRuns } from "../runs.js";
+import { patched, stateStore } from "../state.js";
+import { sliceParams } from "../subject.js";
+import { copyText } from "../ui/toast.js";
+import { h } from "../vendor/preact.js";
+import { pythonFor } from "./python.js";
+
+/** @import { Subject } from "../subject.js" */
+
+const FORMATS = { npy: "NumPy (.npy)", csv: "CSV", json: "JSON" };
+
+/** @param {Subject} subject */
+function exportMenu(subject) {
+  const links = Object.entries(FORMATS).map(([format, label]) =>
+    h("a", { href: routeUrl("export", { ...sliceParams(subject), format }), download: "" }, label),
+  );
+  /** @param {MouseEvent} event */
+  const close = (event) => /** @type {HTMLElement} */ (event.currentTarget).hidePopover();
+  return [
+    h(
+      "button",
+      { popovertarget: "export", disabled: !subject.description.has_values, title: "Save this slice" },
+      "Export",
+    ),
+    h("div", { id: "export", class: "menu", popover: "auto", onClick: close }, links),
+  ];
+}
+
+/** @param {{subject: Subject}} props */
+export function Header({ subject }) {
+  const { query, description } = subject;
+  const { logdir } = useRuns();
+  const { dtype, shape, layout, attributes, file } = description;
+  const facts = Object.entries(attributes).map(
+    ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
+  );
+  // A link names its step, so that it shows the same values after the run has gone on.
+  const link = () => linkTo(patched(stateStore.get(), { step: query.step }));
+  return h(
+    "header",
+    { class: "row tensor-header" },
+    h(
+      "div",
+      { class: "grow" },
+      h("h1", null, query.run !== "." && h("span", { class: "muted" }, `${query.run} / `), query.tensor),
+      h(
+        "div",
+        { class: "row wrap muted" },
+        h("span", { class: "mono type" }, `${dtype} ${formatShape(shape)}`),
+        [...(layout === "dense" ? [] : [layout]), ...facts].map((fact) =>
+          h("span", { class: "chip clip", title: fact }, fact),
+        ),
+        file && h("span", { class: "clip grow", title: file }, file.split(/[/\\]/).at(-1)),
+      ),
+    ),
+    h("button", { onClick: () => copyText(link(), "the link") }, "Copy link"),
+    h("button", { onClick: () => copyText(pythonFor(subject, logdir), "the Python") }, "Copy Python"),
+    exportMenu(subject),
+  );
+}

@@ -1,0 +1,44 @@
+/** Loads what the state names: the tensor's steps, then its description at the step to show. */
+import { getJson } from "../api.js";
+import { useLoad } from "../request.js";
+import { useRuns } from "../runs.js";
+import { useRef } from "../vendor/hooks.js";
+import { describeParams, TRANSFORMS } from "./place.js";
+
+/** @import { State } from "../state.js" */
+/** @import { Description, Query } from "../subject.js" */
+/** @typedef {{steps: number[], repeated: number[], without_values: number[]}} Steps */
+/** @typedef {{query: Query, description: Description, steps: Steps, state: State}} Shown `state` is the one it answers. */
+
+/** @param {Steps} steps */
+export function stepsWithValues({ steps, without_values }) {
+  const without = new Set(without_values);
+  return steps.filter((step) => !without.has(step));
+}
+
+/** The wanted step, or the last one before it; by default, the newest with values. @param {Steps} steps @param {string} [wanted] */
+export function stepToShow(steps, wanted) {
+  if (wanted === undefined) return stepsWithValues(steps).at(-1) ?? steps.steps[steps.steps.length - 1];
+  return steps.steps.findLast((step) => step <= Number(wanted)) ?? steps.steps[0];
+}
+
+/** @param {string} run @param {string} tensor @param {State} state */
+export function useTensor(run, tensor, state) {
+  const { revision } = useRuns();
+  const known = useRef(/** @type {{key: string, steps: Steps} | null} */ (null));
+  const stepsKey = JSON.stringify([run, tensor, revision]);
+  const transforms = Object.fromEntries(TRANSFORMS.map((name) => [name, state[name]]));
+  const key = [stepsKey, transforms, state.step, state.write, state.slice, state.rank, state.axes];
+
+  return useLoad(key, async (options) => {
+    if (known.current?.key !== stepsKey) {
+      known.current = { key: stepsKey, steps: await getJson("steps", { run, tensor }, options) };
+    }
+    const { steps } = known.current;
+    const step = state.step === "all" ? "all" : stepToShow(steps, state.step);
+    const write = step !== "all" && steps.repeated.includes(step) ? state.write : undefined;
+    const query = { run, tensor, step, write, ...transforms };
+    const description = await getJson("describe", describeParams(query, state), options);
+    return /** @type {Shown} */ ({ query, description, steps, state });
+  });
+}

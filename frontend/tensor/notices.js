@@ -1,0 +1,59 @@
+/** What a reader must know about the step on show. */
+import { formatValue } from "../format.js";
+import { update } from "../state.js";
+import { Message } from "../ui/status.js";
+import { Fragment, h } from "../vendor/preact.js";
+import { stepsWithValues } from "./load.js";
+import { goToStep } from "./step_control.js";
+
+/** @import { Shown } from "./load.js" */
+
+/** @param {{shown: Shown}} props */
+export function Notices({ shown: { query, description, steps, state } }) {
+  const { step, write, writes, notes } = description;
+  const sentences = [...notes];
+  if (state.step !== undefined && state.step !== String(query.step) && steps.steps.length > 1) {
+    sentences.unshift(`This tensor has no step ${state.step}, so step ${step} is shown.`);
+  }
+  /** @param {string} label @param {number} to */
+  const open = (label, to) =>
+    h("button", { class: "link", onClick: () => update({ step, write: to === writes - 1 ? null : to }) }, label);
+  return h(
+    Fragment,
+    null,
+    sentences.map((sentence) => h("p", { class: "notice" }, sentence)),
+    writes > 1 &&
+      h(
+        "p",
+        { class: "notice row wrap" },
+        `Step ${step} was written ${writes} times, as when a run is resumed. This is write ${write + 1} of ${writes}.`,
+        write > 0 && open("Open the earlier write", write - 1),
+        write < writes - 1 && open("Open the later write", write + 1),
+      ),
+  );
+}
+
+/** In place of a view, at a step that holds statistics only. @param {{shown: Shown}} props */
+export function StatisticsOnly({ shown: { description, steps } }) {
+  const { step, summary } = description;
+  const stored = stepsWithValues(steps);
+  const near = [stored.findLast((each) => each < step), stored.find((each) => each > step)].filter(
+    (each) => each !== undefined,
+  );
+  const facts = Object.entries(summary ?? {}).filter(([, value]) => value !== null);
+  return h(
+    Message,
+    { title: `Step ${step} has statistics only` },
+    h(
+      "dl",
+      { class: "facts" },
+      facts.map(([name, value]) => [h("dt", null, name), h("dd", { class: "mono" }, formatValue(value, "float64"))]),
+    ),
+    h(
+      "div",
+      { class: "row" },
+      near.map((each) => h("button", { onClick: () => goToStep(each) }, `Open step ${each}, which has values`)),
+    ),
+    h("p", null, "To store values more often, record with ", h("code", null, "tv.watch(model, logdir, every=N)"), "."),
+  );
+}

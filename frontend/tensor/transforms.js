@@ -1,0 +1,48 @@
+/** Seeing the tensor as another shape, or by one part of its complex values. */
+import { getJson } from "../api.js";
+import { isComplex } from "../format.js";
+import { update } from "../state.js";
+import { Field } from "../ui/field.js";
+import { Select } from "../ui/select.js";
+import { Fragment, h } from "../vendor/preact.js";
+import { NO_PLACE } from "./place.js";
+
+/** @import { Subject } from "../subject.js" */
+
+const PARTS = /** @type {const} */ ([
+  ["", "Complex"],
+  ["magnitude", "Magnitude"],
+  ["phase", "Phase"],
+  ["real", "Real"],
+  ["imaginary", "Imaginary"],
+]);
+const NO_REDUCTION = { reduce: null, over: null, within: null };
+
+/** @param {{subject: Subject}} props */
+export function Transforms({ subject: { query, description } }) {
+  /** @param {string} text such as `[2, 128, 12, -1]` or `2 x 3` @param {AbortSignal} signal */
+  async function reshape(text, signal) {
+    const lengths = text.split(/[\s,x×()[\]]+/i).filter(Boolean);
+    const fields = { reshape: lengths.join() || null, ...NO_REDUCTION };
+    await getJson("describe", { ...query, ...fields }, { signal });
+    update({ ...NO_PLACE, ...fields });
+  }
+  return h(
+    Fragment,
+    null,
+    h(Field, {
+      label: "View as shape",
+      value: String(query.reshape ?? "").replaceAll(",", ", "),
+      placeholder: "Reshape: 8, -1",
+      characters: 15,
+      onCommit: reshape,
+    }),
+    (isComplex(description.dtype) || query.part) &&
+      h(Select, {
+        label: "Part of complex values",
+        value: String(query.part ?? ""),
+        options: PARTS,
+        onChange: (part) => update({ part: part || null }),
+      }),
+  );
+}
