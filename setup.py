@@ -9,5 +9,6 @@ setup(
     packages=[*find_packages(include=[PACKAGE, f"{PACKAGE}.*"]), FRONTEND],
     package_dir={FRONTEND: "frontend"},
     package_data={PACKAGE: ["py.typed"], FRONTEND: ["**/*"]},
+    exclude_package_data={FRONTEND: ["**/*.d.ts"]},
     include_package_data=False,
 )

@@ -10,6 +10,8 @@ MAX_SLICING_LENGTH = 4096
 
 MAX_VIEW_CELLS = 1 << 20
 MAX_IMAGE_CELLS = 1 << 24
+# For making an array of a slice of a sparse or ragged tensor.
+MAX_FILLED_IN_CELLS = 1 << 28
 MAX_VIEW_TEXT_BYTES = 256 * MIB
 LONG_STRING_BYTES = 1024
 

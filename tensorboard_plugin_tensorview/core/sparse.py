@@ -59,10 +59,7 @@ class SparseTensor(ScatteredTensor):
         first, end = np.searchsorted(indices[:, 0], [box[0][0], box[0][-1] + 1]) if box else (0, len(values))
         for start in range(first, end, cells):
             batch = slice(start, min(start + cells, end))
-            inside = np.ones(batch.stop - start, bool)
-            for picked, column in zip(box, indices[batch].T, strict=True):
-                inside &= (column >= picked[0]) & (column <= picked[-1]) & ((column - picked[0]) % picked.step == 0)
-            yield Entries(indices[batch][inside], values[batch][inside].astype(self.dtype, copy=False))
+            yield Entries(indices[batch], values[batch].astype(self.dtype, copy=False)).inside(box)
 
 
 def _coalesced(indices: Array, values: Array, shape: Shape) -> Entries:

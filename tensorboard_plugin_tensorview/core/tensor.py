@@ -44,6 +44,13 @@ class Entries(NamedTuple):
     indices: Array
     values: Array
 
+    def inside(self, box: Box) -> "Entries":
+        """Return those that lie in a box."""
+        kept = np.ones(len(self.values), bool)
+        for picked, column in zip(box, self.indices.T, strict=True):
+            kept &= (column >= picked.start) & (column < picked.stop) & ((column - picked.start) % picked.step == 0)
+        return Entries(self.indices[kept], self.values[kept])
+
 
 class Tensor(ABC):
     """An n-dimensional array whose values are read on demand, from any number of threads.

@@ -56,7 +56,7 @@ class Source(ABC):
 
     blob: Blob
 
-    def __init__(self, file: File, name: str) -> None:
+    def __init__(self, file: Blob, name: str) -> None:
         self.blob = file
         self.name = name
         self.series: list[Series] = []

@@ -1,0 +1,148 @@
+"""All the runs under one or more logdirs."""
+
+import itertools
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+from ..core import progress
+from ..core.blobs import MemoryBlob
+from ..core.errors import FileChangedError, NotFoundError
+from ..core.nests import Node
+from ..sources.base import Source
+from .folder_run import FolderRun
+from .folders import exists, join, walk
+from .indexed_file import IndexedFile
+from .jobs import find_jobs, job_run
+from .run import Run
+
+Result = TypeVar("Result")
+
+MAX_RUNS_IN_MEMORY = 16
+
+
+class Problem(NamedTuple):
+    """A file that cannot be read, or not all of it."""
+
+    path: str
+    message: str
+
+
+class Catalog:
+    """An index that `scan` keeps in step with the files, while other threads read it.
+
+    `roots` maps the prefix of run names, "." for none, to a folder or a single file.
+    """
+
+    def __init__(self, roots: Mapping[str, str]) -> None:
+        self.roots = dict(roots)
+        self.indexing = True
+        self.file_count = 0
+        self._runs: dict[str, FolderRun] = {}
+        self._in_memory: dict[str, FolderRun] = {}
+        self._memory_numbers = itertools.count(1)
+        self._scanning = threading.Lock()
+
+    @classmethod
+    def of(cls, location: str) -> "Catalog":
+        """Index one folder or file to its end. It must exist."""
+        catalog = cls({".": location})
+        if not exists(location):
+            raise NotFoundError(f"there is no file or folder {location}")
+        catalog.scan()
+        return catalog
+
+    def scan(self, seconds: float = math.inf) -> bool:
+        """Look for new and changed files, then index long ones in turns for `seconds`. Say whether work remains."""
+        with self._scanning:
+            self._discover()
+            deadline = time.monotonic() + seconds
+            turns = deque((run, indexed) for run in self._runs.values() for indexed in run.pending())
+            total = len(turns)
+            while turns and time.monotonic() < deadline:
+                progress.report(total - len(turns), total)
+                run, indexed = turns.popleft()
+                run.advance(indexed)
+                if indexed.pending:
+                    turns.append((run, indexed))
+            self.indexing = self.indexing and bool(turns)
+            return bool(turns)
+
+    def _discover(self) -> None:
+        seen: dict[str, int] = {}
+        for prefix, location in self.roots.items():
+            for folder in walk(location):
+                name = join(prefix, folder.path)
+                if (folder.files or folder.problems) and name not in seen:
+                    seen[name] = len(folder.files)
+                    if name not in self._runs:
+                        self._runs[name] = FolderRun(name)
+                    self._runs[name].update(folder)
+        for name in self._runs.keys() - seen.keys():
+            del self._runs[name]
+        self.file_count = sum(seen.values())
+
+    def consistently(self, job: Callable[[], Result]) -> Result:
+        """Do a job, and do it once more on a new index if a file changed under it."""
+        try:
+            return job()
+        except FileChangedError:
+            self.scan(seconds=1)
+            return job()
+
+    def add_in_memory(self, kind: str, name: str, root: Node) -> Run:
+        """Add a run, named "`kind` N", that holds one nest and is kept until newer ones push it out."""
+        source = _MemorySource(MemoryBlob(b""), name)
+        source.add_nest(root, time.time())
+        run = FolderRun(f"{kind} {next(self._memory_numbers)}")
+        run.put(name, IndexedFile(name, None, source))
+        self._in_memory = dict([*self._in_memory.items(), (run.name, run)][-MAX_RUNS_IN_MEMORY:])
+        return run
+
+    def _all_runs(self) -> dict[str, FolderRun]:
+        return {**self._in_memory, **self._runs}
+
+    @property
+    def revision(self) -> str:
+        """Changes whenever anything that is listed does."""
+        versions = [int(run.version) for run in self._all_runs().values()]
+        return f"{len(versions)}.{sum(versions)}"
+
+    def jobs(self) -> dict[str, dict[int, str]]:
+        """Return the runs of each job, by rank."""
+        return find_jobs(name for name, run in self._all_runs().items() if run.has_tensors)
+
+    def run_names(self) -> list[str]:
+        """Return the runs that hold tensors, and the jobs."""
+        return sorted({name for name, run in self._all_runs().items() if run.has_tensors} | self.jobs().keys())
+
+    def run(self, name: str) -> Run:
+        """Return a run. Names are only ever looked up in the index, so none can reach outside the logdir."""
+        runs = self._all_runs()
+        name = name.removeprefix("./").removesuffix("/") if name not in runs else name
+        own = runs.get(name)
+        prefix = join(name, "rank")
+        if ranks := find_jobs(key for key in runs if key.startswith(prefix) and runs[key].has_tensors).get(name):
+            return job_run(
+                name, {rank: runs[key] for rank, key in ranks.items()}, own if own and own.has_tensors else None
+            )
+        if own and own.has_files:
+            return own
+        names = self.run_names()
+        listed = ", ".join(f'"{other}"' for other in names[:5]) + (", ..." if len(names) > 5 else "")
+        raise NotFoundError(
+            f'there is no run "{name}": ' + (f"the runs are {listed}" if names else "none holds tensors")
+        )
+
+    def problems(self) -> list[Problem]:
+        """Return what is wrong with the files, by their paths relative to the logdir."""
+        runs = sorted(self._all_runs().items())
+        return [Problem(join(name, file), message) for name, run in runs for file, message in run.problems()]
+
+
+class _MemorySource(Source):
+    def advance(self) -> bool:
+        return False

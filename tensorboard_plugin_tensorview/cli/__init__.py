@@ -1,0 +1,1 @@
+"""The `tensorview` command."""

@@ -1,0 +1,69 @@
+"""Chooses the command, and turns errors into messages and exit statuses."""
+
+import argparse
+import importlib
+import importlib.metadata
+import io
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Sequence
+
+from ..core.errors import TensorViewError
+from . import commands
+from .terminal import print_json, progress_bar, visible
+
+ERROR = 2
+_INTERRUPTED = 130
+_USAGE = """tensorview PATH [TensorBoard's flags]   open the tab on a folder or one file
+       tensorview demo [TensorBoard's flags]   open the tab on a built-in example
+       tensorview COMMAND ..."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line. The status is 0 if all is fine, 1 if `check` or `diff` found something, 2 on an error."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(words)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain as it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        # Left to Python, a crash would exit with 1, which means that something was found.
+        if not isinstance(error, TensorViewError | OSError):
+            traceback.print_exc()
+        if "--json" in words:
+            print_json({"error": {"code": getattr(error, "code", "error"), "message": str(error)}})
+        print(f"tensorview: {visible(str(error))}", file=sys.stderr)
+        return ERROR
+
+
+def _run(words: list[str]) -> int:
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    if words and words[0] not in (*names, "-h", "--help", "--version"):
+        from .serve import serve_command
+
+        return serve_command(words)
+    parser = argparse.ArgumentParser(prog="tensorview", usage=_USAGE, description="Look at tensors while debugging.")
+    parser.add_argument(
+        "--version", action="version", version=importlib.metadata.version("tensorboard-plugin-tensorview")
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", prog="tensorview", required=True)
+    for name in [words[0]] if words and words[0] in names else names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        subparser = subparsers.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print strict JSON")
+        subparser.set_defaults(command=module.run)
+    arguments = parser.parse_args(words)
+    with progress_bar():
+        status: int = arguments.command(arguments)
+    sys.stdout.flush()
+    return status

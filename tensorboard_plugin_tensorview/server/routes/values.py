@@ -1,0 +1,70 @@
+"""Routes that describe one tensor and read its values."""
+
+import secrets
+from typing import Any
+
+from ...analysis.cell import cell
+from ...analysis.entries import stored_entries
+from ...analysis.view import view
+from ...core.dtypes import dtype_name
+from ...core.errors import NotFoundError
+from ...core.limits import MAX_VIEW_CELLS
+from ..call import Call, route
+
+# Versions count from zero in each process, and a page may outlive its server.
+_PROCESS = secrets.token_hex(4)
+
+
+@route("view")
+def view_route(call: Call) -> dict[str, Any]:
+    target = call.target()
+    return view(target.tensor, target.selection, call.optional("mapping"))._asdict()
+
+
+@route("describe")
+def describe(call: Call) -> dict[str, Any]:
+    target = call.target()
+    tensor, write = target.tensor, target.write
+    return {
+        "dtype": dtype_name(tensor.dtype),
+        "shape": tensor.shape,
+        "layout": tensor.layout,
+        "has_values": tensor.has_values,
+        "axes": tensor.details.axes or [None] * len(tensor.shape),
+        "labelled": sorted(tensor.details.labels),
+        "attributes": tensor.details.attributes,
+        "notes": tensor.details.notes,
+        "summary": tensor.details.summary,
+        "file": write.file if write else None,
+        "step": write.step if write else "all",
+        "write": write.number if write else 0,
+        "writes": write.count if write else 1,
+        "version": f"{_PROCESS}.{target.version}",
+        "slicing": str(target.selection),
+        "selection": [
+            {"index": pick} if isinstance(pick, int) else {"start": pick.start, "step": pick.step, "count": len(pick)}
+            for pick in target.selection.picks
+        ],
+    }
+
+
+@route("labels")
+def labels(call: Call) -> dict[str, Any]:
+    axis = call.integer("axis")
+    found = call.target().tensor.details.labels.get(axis)
+    if found is None:
+        raise NotFoundError(f"axis {axis} has no labels")
+    return {"labels": view(found, found.select(call.optional("range"))).values.ravel()}
+
+
+@route("cell")
+def cell_route(call: Call) -> dict[str, Any]:
+    target = call.target()
+    return cell(target.tensor, target.selection)
+
+
+@route("entries")
+def entries(call: Call) -> dict[str, Any]:
+    target = call.target()
+    offset, limit = call.integer("offset", 0, low=0), call.integer("limit", 100, low=0, high=MAX_VIEW_CELLS)
+    return stored_entries(target.tensor, target.selection, offset, limit)
