@@ -1,59 +1,111 @@
 """numpy's .npy files."""
 
 import ast
+import math
 import re
-from typing import Any
+from typing import IO, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from ..core.blobs import Blob
-from ..core.dtypes import DType
+from ..core.deferred import DeferredTensor
+from ..core.dtypes import Array, DType, dtype_named
 from ..core.errors import FormatError, TooLargeError
-from ..core.limits import MIB
-from ..core.nests import Branch, Node
+from ..core.limits import KIB, MIB
+from ..core.nests import Node
 from ..core.selection import Shape
-from ..core.strided import StridedTensor, contiguous_strides
-from ..core.tensor import checked_shape
+from ..core.strided import contiguous_strides
+from ..core.tensor import ArrayTensor, checked_shape
 from .base import FileSource
+from .damage import Complain, parsing
+from .pickles.describer import Describer
+from .pickles.machine import unpickle
+from .pickles.numpy_types import NUMPY_BUILDERS
+from .raw_arrays import raw_array
 
 MAX_NPY_HEADER_BYTES = MIB
 
-MAGIC = b"\x93NUMPY"
-_PYTHON_2_LONG = re.compile(r"(?<=\d)L(?=\s*[,)])")
+_MAGIC = b"\x93NUMPY"
+# The width of the header's length, and its encoding, by major version.
+_VERSIONS = {1: (2, "latin-1"), 2: (4, "latin-1"), 3: (4, "utf-8")}
+_PYTHON_2_LONG = re.compile(r"(?<=\d)L(?=[,)])")
+# np.save writes these codes of ml_dtypes' types, though np.load refuses them.
+_NARROW_CODES = {"<f1": "float8_e5m2", "|f1": "float8_e5m2", "<c4": "complex32"}
+_KEPT_PICKLE_BYTES = 64 * KIB
 
 
 class NpySource(FileSource):
     """One array."""
 
     def load(self) -> Node:
-        return read_npy(self.blob)
+        return read_npy(self.blob, self.blob.stream(4 * KIB), self.complain)
 
 
-def read_npy(blob: Blob) -> Node:
-    """Return the array in a blob, without reading its values."""
-    start = blob.read(0, min(blob.size, 12))
-    if not start.startswith(MAGIC) or len(start) < 12:
+class _Header(NamedTuple):
+    dtype: DType
+    shape: Shape
+    fortran: bool
+    end: int
+
+
+def read_npy(blob: Blob, start: IO[bytes], complain: Complain) -> Node:
+    """Return the array in a blob, whose header is read from `start`. Only object arrays are read at once."""
+    with parsing("the header"):
+        dtype, shape, fortran, offset = _read_header(start)
+    if dtype.hasobject:
+        return _object_array(blob.part(offset, blob.size - offset), complain)
+    blob.require(offset, math.prod(shape) * dtype.itemsize, f"the data of shape {list(shape)}")
+    return raw_array(blob, dtype, shape, offset, contiguous_strides(shape, dtype.itemsize, fortran=fortran))
+
+
+def _read_header(stream: IO[bytes]) -> _Header:
+    def take(count: int) -> bytes:
+        data = stream.read(count)
+        if len(data) < count:
+            raise FormatError("the header ends early: the file is cut short, or still being written")
+        return data
+
+    if take(len(_MAGIC)) != _MAGIC:
         raise FormatError("it does not start like a .npy file: save it again with np.save")
-    width = 2 if start[6] == 1 else 4
-    length = int.from_bytes(start[8 : 8 + width], "little")
+    major, minor = take(2)
+    if major not in _VERSIONS:
+        raise FormatError(f"version {major}.{minor} of the .npy format is unknown: versions 1 to 3 can be read")
+    width, encoding = _VERSIONS[major]
+    length = int.from_bytes(take(width), "little")
     if length > MAX_NPY_HEADER_BYTES:
         raise TooLargeError(f"the header has {length} bytes: the limit is {MAX_NPY_HEADER_BYTES}")
-    text = blob.read(8 + width, length, "the header").decode("utf-8" if start[6] == 3 else "latin-1")
-    header: Any = ast.literal_eval(_PYTHON_2_LONG.sub("", text))
-    dtype, shape = np.lib.format.descr_to_dtype(header["descr"]), checked_shape(header["shape"])
-    strides = contiguous_strides(shape, dtype.itemsize, fortran=header["fortran_order"])
-    return _node(blob, dtype, shape, 8 + width + length, strides)
+    text = take(length).decode(encoding)
+    try:
+        fields = ast.literal_eval(text)
+    except SyntaxError:
+        fields = ast.literal_eval(_PYTHON_2_LONG.sub("", text))
+    if not isinstance(fields["fortran_order"], bool):
+        raise FormatError("the header's fortran_order is neither True nor False: save it again with np.save")
+    dtype = np.lib.format.descr_to_dtype(_with_narrow_dtypes(fields["descr"]))
+    return _Header(dtype, checked_shape(fields["shape"]), fields["fortran_order"], len(_MAGIC) + 2 + width + length)
 
 
-def _node(blob: Blob, dtype: DType, shape: Shape, offset: int, strides: Shape) -> Node:
-    if dtype.fields:
-        fields = {name: _node(blob, field[0], shape, offset + field[1], strides) for name, field in dtype.fields.items()}
-        return Branch.of("structured array", fields)
-    if dtype.subdtype:
-        base, inner = dtype.subdtype
-        return _node(blob, base, shape + inner, offset, strides + contiguous_strides(inner, base.itemsize))
-    if dtype == np.dtype("V2"):
-        tensor = StridedTensor(blob, ml_dtypes.bfloat16, shape, offset=offset, strides=strides)
-        return tensor.annotated(notes=("The file says V2, which is what np.save writes for bfloat16.",))
-    return StridedTensor(blob, dtype, shape, offset=offset, strides=strides)
+def _with_narrow_dtypes(descr: Any) -> Any:
+    """Replace the codes of ml_dtypes' types by the names that it has taught numpy."""
+    if isinstance(descr, list):
+        return [(name, _with_narrow_dtypes(field), *shape) for name, field, *shape in descr]
+    if descr == ">V2":
+        raise FormatError("big-endian bfloat16 cannot be read: save it after astype(np.float32)")
+    return dtype_named(_NARROW_CODES[descr]).name if descr in _NARROW_CODES else descr
+
+
+def _object_array(pickle: Blob, complain: Complain) -> Node:
+    def describe(complain: Complain) -> Node:
+        value, length = unpickle(pickle)
+        return Describer(NUMPY_BUILDERS, length, complain).describe(value)
+
+    def reload() -> Array:
+        again = describe(lambda _: None)
+        assert isinstance(again, ArrayTensor)  # A blob's bytes do not change.
+        return again.array
+
+    node = describe(complain)
+    if isinstance(node, ArrayTensor) and pickle.size > _KEPT_PICKLE_BYTES:
+        # The index of every file stays in memory, so many strings belong in the cache instead.
+        return DeferredTensor(node.dtype, node.shape, reload).annotated(notes=node.details.notes)
+    return node

@@ -1,0 +1,79 @@
+"""The tree of an HDF5 file. Links are followed here, one at a time, so that none leads to another file."""
+
+from functools import partial
+from typing import Any
+
+import h5py
+
+from ...core.blobs import Blob
+from ...core.limits import MAX_NEST_DEPTH
+from ...core.nests import Branch, Node, Placeholder
+from ..damage import Complain, member, parsing
+from .datasets import dataset_node, open_file
+
+_MAX_LINKS_FOLLOWED = 64
+
+
+def read_groups(blob: Blob, complain: Complain) -> Node:
+    """Return every dataset as a lazy tensor, and each group once."""
+    with parsing("the HDF5 file"), open_file(blob) as file:
+        return _Walker(blob, complain).group(file["/"], ())
+
+
+class _Walker:
+    def __init__(self, blob: Blob, complain: Complain) -> None:
+        self._blob = blob
+        self._complain = complain
+        self._first_names: dict[int, str] = {}
+
+    def group(self, group: Any, path: tuple[str, ...]) -> Node:
+        address = h5py.h5o.get_info(group.id).addr
+        if address in self._first_names:
+            return Placeholder(f"link to {self._first_names[address]}")
+        if len(path) > MAX_NEST_DEPTH:
+            return Placeholder(f"nested deeper than the limit of {MAX_NEST_DEPTH} levels")
+        self._first_names[address] = "/" + "/".join(path)
+        children = {}
+        for name in group:
+            inner = (*path, str(name))
+            child = member("/".join(inner), partial(self._child, group, name, inner), self._complain)
+            # Keras writes a group for every layer, also for those without weights.
+            if not isinstance(child, Branch) or child.items:
+                children[name] = child
+        return Branch.of("group", children)
+
+    def _child(self, group: Any, name: str, path: tuple[str, ...]) -> Node:
+        link = group.get(name, getlink=True)
+        if isinstance(link, h5py.ExternalLink):
+            return Placeholder(f"link to {link.path} in {link.filename}: open that file")
+        target = _follow(group, link.path) if isinstance(link, h5py.SoftLink) else group[name]
+        if isinstance(target, h5py.Dataset):
+            return dataset_node(self._blob, target)
+        if isinstance(link, h5py.SoftLink):
+            return Placeholder(f"link to {link.path}")
+        return self.group(target, path) if isinstance(target, h5py.Group) else Placeholder("a named datatype")
+
+
+def _follow(place: Any, path: str) -> Any:
+    """Return what a soft link leads to, or None if that is not in this file."""
+    pending = [path]
+    for _ in range(_MAX_LINKS_FOLLOWED):
+        if not pending:
+            return place
+        if not isinstance(place, h5py.Group):
+            return None
+        step = pending.pop()
+        if step.startswith("/"):
+            place = place["/"]
+        names = [name for name in step.split("/") if name not in ("", ".")]
+        if len(names) != 1:
+            pending += reversed(names)
+            continue
+        link = place.get(names[0], getlink=True)
+        if isinstance(link, h5py.HardLink):
+            place = place[names[0]]
+        elif isinstance(link, h5py.SoftLink):
+            pending.append(link.path)
+        else:
+            return None
+    return None

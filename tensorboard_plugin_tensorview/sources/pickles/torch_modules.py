@@ -1,0 +1,33 @@
+"""Whole pickled modules, under the names that their `state_dict` would have."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from ...core.nests import Branch, Node
+from .describer import Describer, class_name, inert_object
+from .machine import Call, fields_of
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_TORCHSCRIPT_PREFIX = "__torch__."
+
+
+class _Module(Branch):
+    """Its items join those of the module that holds it."""
+
+
+def module_or_object(describer: Describer, call: Call) -> Node:
+    """Describe an object of an unknown class, which is a module if it has a module's fields."""
+    fields = fields_of(call.state)
+    scripted = call.name.startswith(_TORCHSCRIPT_PREFIX) and bool(fields)
+    if not scripted and not all(registry in fields for registry in _REGISTRIES):
+        return inert_object(describer, call)
+    members: list[tuple[str, Any]] = []
+    for registry in _REGISTRIES:
+        members += fields_of(fields.pop(registry, None)).items()
+    items: list[tuple[Hashable, Node]] = []
+    for name, node in describer.items([*members, *fields.items()]):
+        if isinstance(node, _Module):
+            items += [(f"{name}.{key}", child) for key, child in node.items]
+        elif describer.holds_tensor(node):
+            items.append((name, node))
+    return _Module("dict", class_name(call), tuple(items))
