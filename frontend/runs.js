@@ -8,7 +8,7 @@ import { createStore } from "./store.js";
  * @property {Record<string, string[]>} jobs
  * @property {{path: string, message: string}[]} problems
  * @property {boolean} indexing
- * @property {string} logdir
+ * @property {Record<string, string>} logdirs The path of each logdir, by the name that starts its runs, or by `.`.
  * @property {string} revision Changes whenever anything on disk may have: use it as a request's version.
  * @property {string} [error] Why the last poll failed.
  */
@@ -17,7 +17,7 @@ const POLL_MS = 1000;
 const INDEXING_POLL_MS = 200;
 
 export const runsStore = createStore(
-  /** @type {Runs} */ ({ runs: [], jobs: {}, problems: [], indexing: true, logdir: "", revision: "" }),
+  /** @type {Runs} */ ({ runs: [], jobs: {}, problems: [], indexing: true, logdirs: {}, revision: "" }),
 );
 export const useRuns = runsStore.use;
 

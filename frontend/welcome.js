@@ -5,14 +5,14 @@ import { h } from "./vendor/preact.js";
 
 /** What shows before any tensor is chosen. @param {{onPaste: () => void}} props */
 export function Welcome({ onPaste }) {
-  const { runs, indexing, logdir, problems } = useRuns();
+  const { runs, indexing, logdirs, problems } = useRuns();
   if (runs.length > 0)
     return h(Message, { title: "Choose a tensor" }, h("p", null, "Open a run on the left, or press / to search."));
   if (indexing)
     return h(Message, { title: "Looking for tensors…" }, h("p", null, "They appear on the left as they are found."));
   const code = [
     "import tensorboard_plugin_tensorview as tv",
-    `with tv.Writer(${JSON.stringify(`${logdir || "logs"}/run`)}) as writer:`,
+    `with tv.Writer(${JSON.stringify(`${Object.values(logdirs)[0] ?? "logs"}/run`)}) as writer:`,
     '    writer.add("x", [[1.0, 2.0], [3.0, 4.0]], step=0)',
   ].join("\n");
   return h(

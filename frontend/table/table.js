@@ -86,6 +86,12 @@ export function Table(props) {
     if (event.type === "pointerdown" || row !== cursor?.[0] || column !== cursor[1]) onMove(row, column, extend);
   }
 
+  /** Half a number reads as another number. @param {number} column */
+  function isCutByEdge(column) {
+    const [start, size, room] = [columns.startOf(column), columns.sizeOf(column), columns.size - columns.inset];
+    return size < room / 2 && (start < -CELL_PADDING / 2 || start + size > room + CELL_PADDING / 2);
+  }
+
   /** @param {string} role @param {number} column -1 for the row headers @param {CellLook} look @param {boolean} current */
   function box(role, column, { content, kind = "", title, style, selected }, current) {
     const place =
@@ -98,7 +104,7 @@ export function Table(props) {
         key: column,
         role: /** @type {"gridcell"} */ (role),
         id: current && role === "gridcell" ? cursorId : undefined,
-        class: current ? `${kind} current` : kind,
+        class: `${kind}${current ? " current" : ""}${column >= 0 && isCutByEdge(column) ? " cut" : ""}`,
         style: { ...style, ...place },
         title,
         "aria-colindex": column + 2,

@@ -86,7 +86,10 @@ export function CellPanel(props) {
           value: focus ? formatShape(focus) : "",
           placeholder: "Click one, or type its index",
           shortcut: ["g", "Go to an index"],
-          onCommit: (text) => onFocus(parseCell(text, subject)),
+          onCommit(text) {
+            onFocus(parseCell(text, subject));
+            /** @type {HTMLElement | null} */ (document.querySelector('.view [tabindex="0"]'))?.focus();
+          },
         }),
     ),
     h(Status, { of: loaded }),

@@ -33,7 +33,7 @@ function exportMenu(subject) {
 /** @param {{subject: Subject}} props */
 export function Header({ subject }) {
   const { query, description } = subject;
-  const { logdir } = useRuns();
+  const { logdirs } = useRuns();
   const { dtype, shape, layout, attributes, file } = description;
   const facts = Object.entries(attributes).map(
     ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
@@ -46,7 +46,12 @@ export function Header({ subject }) {
     h(
       "div",
       { class: "grow" },
-      h("h1", null, query.run !== "." && h("span", { class: "muted" }, `${query.run} / `), query.tensor),
+      h(
+        "h1",
+        { title: file ? `From ${file}` : undefined },
+        query.run !== "." && h("span", { class: "muted" }, `${query.run} / `),
+        query.tensor,
+      ),
       h(
         "div",
         { class: "row wrap muted" },
@@ -54,11 +59,10 @@ export function Header({ subject }) {
         [...(layout === "dense" ? [] : [layout]), ...facts].map((fact) =>
           h("span", { class: "chip clip", title: fact }, fact),
         ),
-        file && h("span", { class: "clip grow", title: file }, file.split(/[/\\]/).at(-1)),
       ),
     ),
     h("button", { onClick: () => copyText(link(), "the link") }, "Copy link"),
-    h("button", { onClick: () => copyText(pythonFor(subject, logdir), "the Python") }, "Copy Python"),
+    h("button", { onClick: () => copyText(pythonFor(subject, logdirs), "the Python") }, "Copy Python"),
     exportMenu(subject),
   );
 }

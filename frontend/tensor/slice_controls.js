@@ -91,7 +91,7 @@ export function SliceControls(props) {
       "div",
       { class: "index" in pick && shape[axis] > 1 ? "row axis sliding" : "row axis" },
       h("span", { class: "clip", title: name }, name),
-      h("span", { class: "muted mono" }, shape[axis]),
+      h("span", { class: "muted", title: "Length" }, `(${shape[axis]})`),
       h(Select, {
         label: `Role of ${name}`,
         value: roles[axis],

@@ -76,7 +76,7 @@ export function Tree({ rows, selected, selectedKey, isOpen, onToggle, onActivate
         id: position === cursor ? cursorId : undefined,
         role: "treeitem",
         class: `row is-${row.kind}${position === cursor ? " cursor" : ""}`,
-        style: { top: viewport.rows.startOf(position), paddingLeft: Math.min(row.depth, DEEPEST_INDENT) * INDENT },
+        style: { top: viewport.rows.startOf(position), paddingLeft: 4 + Math.min(row.depth, DEEPEST_INDENT) * INDENT },
         title: [row.path || row.label, detail].filter(Boolean).join("\n"),
         "aria-level": row.depth + 1,
         "aria-expanded": folds(row) ? isOpen(row) : undefined,

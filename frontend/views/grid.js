@@ -56,7 +56,7 @@ export function Grid({ subject, focus, range, colour, digits, onFocus, scroll })
 
   // Widths only grow for one tensor, so columns neither cut a number nor twitch from step to step.
   const widthKey = JSON.stringify([query.run, query.tensor, description.dtype, roles, digits]);
-  const [measured, setMeasured] = useState({ key: widthKey, widths: [8] });
+  const [measured, setMeasured] = useState({ key: "", widths: [8] });
   const [valueWidth, ...labelWidths] = measured.widths;
   const indexWidth = (/** @type {number} */ axis) => String((description.shape[axis] ?? 1) - 1).length;
   const labelWidth = (/** @type {number} */ axis) => (labelled(axis) ? (labelWidths[axis] ?? 0) : 0);
