@@ -1,9 +1,23 @@
-/** @import { CellColours, Subject, View } from "../subject.js" */
+/** The views that draw values as pictures, in the order in which they are asked whether a slice suits them. */
+import { addStylesheet } from "../theme.js";
+import { HeatmapView } from "./heatmap.js";
+import { imageView } from "./image.js";
+import { linesView } from "./lines.js";
+import { planeOf } from "./tile.js";
 
-/** @type {View[]} */
-export const pictureViews = [];
+export { useColourScale } from "./colour.js";
 
-/** @param {Subject} _subject @returns {CellColours} */
-export function useColourScale(_subject) {
-  return { cell: () => undefined };
-}
+/** @import { View } from "../subject.js" */
+
+addStylesheet(import.meta.resolve("./pictures.css"));
+
+/** @type {View} */
+const heatmapView = {
+  id: "heatmap",
+  label: "Heatmap",
+  Component: HeatmapView,
+  fits: (subject) => subject.description.dtype !== "string" && planeOf(subject).length === 2,
+  suits: (subject) => !linesView.suits?.(subject) && !imageView.suits?.(subject),
+};
+
+export const pictureViews = [heatmapView, imageView, linesView];

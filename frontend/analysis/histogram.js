@@ -1,0 +1,131 @@
+/** The histogram, on which the colour scale is chosen and its range set. */
+import { clamp } from "../axes.js";
+import { formatCount, formatNumber } from "../format.js";
+import { heldRange, SCALES } from "../pictures/colour.js";
+import { update, useViewState } from "../state.js";
+import { Field } from "../ui/field.js";
+import { Select } from "../ui/select.js";
+import { Status } from "../ui/status.js";
+import { useState } from "../vendor/hooks.js";
+import { h } from "../vendor/preact.js";
+import { isSliced, SCOPES, scoped, useAnswer } from "./answers.js";
+
+/** @import { ViewProps } from "../subject.js" */
+
+/** Bins are drawn equally wide, and as high as the log of their count, so that a lone value shows. @param {{edges: number[], counts: number[], colour: ViewProps["colour"]}} props */
+function Bins({ edges, counts, colour }) {
+  const [drag, setDrag] = useState(/** @type {number[] | null} */ (null));
+  const tallest = Math.log1p(Math.max(...counts));
+  /** @param {PointerEvent} event */
+  function shareOf({ currentTarget, clientX }) {
+    const { left, width } = /** @type {Element} */ (currentTarget).getBoundingClientRect();
+    return clamp((clientX - left) / width, 0, 1);
+  }
+  /** @param {number} share of the width */
+  function valueAt(share) {
+    const bin = Math.min(Math.floor(share * counts.length), counts.length - 1);
+    const within = share * counts.length - bin;
+    const [value, width] = [edges[bin] * (1 - within) + edges[bin + 1] * within, edges[bin + 1] - edges[bin]];
+    return Number(value.toPrecision(clamp(Math.ceil(Math.log10(Math.abs(value / width))) + 1 || 1, 2, 17)));
+  }
+  const events = {
+    onPointerDown(/** @type {PointerEvent} */ event) {
+      /** @type {Element} */ (event.currentTarget).setPointerCapture(event.pointerId);
+      setDrag([shareOf(event), shareOf(event)]);
+    },
+    onPointerMove: (/** @type {PointerEvent} */ event) => drag && setDrag([drag[0], shareOf(event)]),
+    onPointerUp(/** @type {PointerEvent} */ event) {
+      setDrag(null);
+      const ends = drag ? [drag[0], shareOf(event)] : [0, 0];
+      const values = ends
+        .map(valueAt)
+        .map((value) => (colour.scale === "log" ? Math.abs(value) || Number.MIN_VALUE : value));
+      if (Math.abs(ends[0] - ends[1]) > 0.01) update({ limits: values.sort((a, b) => a - b) });
+    },
+  };
+  const bars = counts.map((count, bin) => {
+    const title = `${formatCount(count, "value")} from ${formatNumber(edges[bin], 4)} to ${formatNumber(edges[bin + 1], 4)}`;
+    const background = colour.cell(edges[bin] / 2 + edges[bin + 1] / 2)?.background;
+    return h(
+      "div",
+      { title, style: { borderColor: background } },
+      h("div", { style: { height: `${(100 * Math.log1p(count)) / tallest}%` } }),
+    );
+  });
+  const brush = drag && { left: `${100 * Math.min(...drag)}%`, right: `${100 - 100 * Math.max(...drag)}%` };
+  return [
+    h(
+      "div",
+      { class: "histogram", role: "img", "aria-label": "Histogram", ...events },
+      bars,
+      brush && h("span", { style: brush }),
+    ),
+    h(
+      "div",
+      { class: "histogram-ends row muted" },
+      h("span", null, formatNumber(edges[0], 3)),
+      h("span", null, "drag to set the range"),
+      h("span", null, formatNumber(edges[counts.length], 3)),
+    ),
+  ];
+}
+
+/** @param {ViewProps} props */
+export function Histogram({ subject, colour }) {
+  const { histogram: scope = "slice", limits } = useViewState();
+  const { range, scale } = colour;
+  const numeric = subject.description.dtype !== "string" && subject.selection.length > 0;
+  const loaded = useAnswer("histogram", numeric ? scoped(subject, scope) : null, {
+    scale: scale === "linear" ? scale : "log",
+  });
+  if (!numeric) return null;
+  const held = Boolean(heldRange(limits, scale));
+
+  /** @param {string} label @param {number} end */
+  function endField(label, end) {
+    /** @param {string} text */
+    function onCommit(text) {
+      const next = String((range ?? [0, 0]).with(end, Number(text || NaN)));
+      if (!heldRange(next, scale))
+        throw new Error(`Type a number${scale === "log" ? " above 0" : ""}, with the low end below the high one.`);
+      update({ limits: next });
+    }
+    return h(Field, { label, value: range ? formatNumber(range[end], held ? 7 : 3) : "", onCommit });
+  }
+  const hold = { "aria-pressed": held, title: "Keep this range at other steps", disabled: !range };
+  return h(
+    "section",
+    { class: "section" },
+    h(
+      "div",
+      { class: "row" },
+      h("h3", { class: "grow" }, "Colour"),
+      isSliced(subject) &&
+        h(Select, {
+          label: "Histogram of",
+          value: scope,
+          options: SCOPES,
+          onChange: (histogram) => update({ histogram }),
+        }),
+      h(Select, {
+        label: "Colour scale",
+        value: scale,
+        options: SCALES.map((name) => /** @type {const} */ ([name, name])),
+        onChange: (scale) => update({ scale, limits: null }),
+      }),
+    ),
+    h(
+      "div",
+      { class: loaded.loading ? "histogram-box stale" : "histogram-box" },
+      loaded.data?.counts.length > 0 && h(Bins, { ...loaded.data, colour }),
+    ),
+    h(Status, { of: loaded }),
+    h(
+      "div",
+      { class: "row" },
+      endField("Colour range from", 0),
+      endField("Colour range to", 1),
+      h("button", { ...hold, onClick: () => update({ limits: held ? null : range }) }, "Hold"),
+    ),
+  );
+}

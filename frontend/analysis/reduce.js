@@ -1,0 +1,80 @@
+/** Reductions over any axes. The result is shown like any tensor. */
+import { getJson } from "../api.js";
+import { update } from "../state.js";
+import { axisName } from "../subject.js";
+import { NO_PLACE } from "../tensor/place.js";
+import { Field } from "../ui/field.js";
+import { Select } from "../ui/select.js";
+import { h } from "../vendor/preact.js";
+
+/** @import { Patch } from "../state.js" */
+/** @import { ViewProps } from "../subject.js" */
+
+const REDUCTIONS = {
+  "": "None",
+  mean: "Mean",
+  sum: "Sum",
+  min: "Min",
+  max: "Max",
+  absmax: "Abs-max",
+  std: "Std",
+  l2: "L2 norm",
+  nonfinite: "Count of NaN and Inf",
+};
+
+/** @param {ViewProps} props */
+export function Reduce({ subject: { query, description } }) {
+  const axes = [...description.shape.keys()];
+  if (!axes.length || description.dtype === "string") return null;
+  const over = query.reduce
+    ? String(query.over ?? axes)
+        .split(",")
+        .map(Number)
+    : [];
+
+  /** Other axes make another shape, which opens afresh. @param {number[]} next @param {Patch} [fields] */
+  function reduceOver(next, fields) {
+    const off = !next.length && { reduce: null, over: null, within: null };
+    update({ ...NO_PLACE, view: null, zoom: null, window: null, limits: null, over: next, ...fields, ...off });
+  }
+  /** One value a channel is what is most often wanted, so it starts with all axes but the last. @param {string} reduce */
+  function choose(reduce) {
+    if (reduce && query.reduce) update({ reduce, limits: null });
+    else reduceOver(reduce ? axes.slice(0, Math.max(1, axes.length - 1)) : [], { reduce });
+  }
+  /** @param {string} text @param {AbortSignal} signal */
+  async function limitTo(text, signal) {
+    const within = text || null;
+    await getJson("describe", { ...query, within }, { signal });
+    update({ within });
+  }
+  const toggles = axes.map((axis) => {
+    const onClick = () => reduceOver(axes.filter((each) => over.includes(each) !== (each === axis)));
+    const name = axisName(description, axis);
+    return h("button", { "aria-pressed": over.includes(axis), "aria-label": `Reduce over ${name}`, onClick }, name);
+  });
+  return h(
+    "section",
+    { class: "section" },
+    h(
+      "div",
+      { class: "row" },
+      h("h3", { class: "grow" }, "Reduce"),
+      h(Select, {
+        label: "Reduction",
+        value: String(query.reduce ?? ""),
+        options: Object.entries(REDUCTIONS),
+        onChange: choose,
+      }),
+    ),
+    query.reduce && [
+      h("div", { class: "row wrap" }, h("span", { class: "muted" }, "over"), toggles),
+      h(Field, {
+        label: "Reduce within",
+        placeholder: "Only within: :, 1:",
+        value: String(query.within ?? ""),
+        onCommit: limitTo,
+      }),
+    ],
+  );
+}

@@ -1,0 +1,137 @@
+/** Paints one tile into one pane. Blocks smaller than a pixel are merged by the overview's rule, never dropped. */
+import { clamp } from "../axes.js";
+import { formatNumber, isInexact } from "../format.js";
+import { BELOW, NAN } from "./colour.js";
+import { pixelOf, textWidth } from "./layout.js";
+import { MARK_RADIUS } from "./marks.js";
+
+/** @import { Colour } from "./colour.js" */
+/** @import { Layout } from "./layout.js" */
+/** @import { Tile } from "./tile.js" */
+/** @typedef {{from: number, to: number, merge: number, count: number, start: number, pitch: number}} Run The blocks in view along a side, merged into `count` dots. */
+/** @typedef {{kind: number, point: number[], tile: Tile, pane: number, place: number, cover: number}} Mark */
+
+const MARK_SPACING = 2 * MARK_RADIUS;
+const MISSING = -1;
+const scratch = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
+
+/** @param {Layout} layout @param {number} pane @param {Tile} tile @returns {Run[]} */
+export function runsOf(layout, pane, tile) {
+  return tile.sides.map(({ first, count, block }, side) => {
+    const merge = Math.ceil(0.999 / (block * layout.cell[side]));
+    const blocks = Math.ceil(count / block);
+    const offset = (layout.first[side] - first) / block;
+    const from = Math.floor(clamp(offset, 0, blocks) / merge) * merge;
+    const to = Math.ceil(clamp(offset + layout.shown[side] / block, 0, blocks));
+    const start = pixelOf(layout, pane, side, first + from * block);
+    return { from, to, merge, count: Math.ceil((to - from) / merge), start, pitch: merge * block * layout.cell[side] };
+  });
+}
+
+/** For each dot, the place in the tile of the block that stands for it. @param {Tile} tile @param {number} plane @param {Run[]} runs */
+export function chooseBlocks({ values, missing, sides, area }, plane, [rows, columns]) {
+  const places = new Int32Array(rows.count * columns.count).fill(MISSING);
+  const { from, to, merge } = columns;
+  const stride = sides[1].stride;
+  for (let row = rows.from; row < rows.to; row++) {
+    let dot = Math.floor((row - rows.from) / rows.merge) * columns.count;
+    let place = plane * area + row * sides[0].stride + from * stride;
+    for (let column = from, merged = 0; column < to; column++, place += stride) {
+      if (!missing?.[place]) {
+        const rival = places[dot];
+        const value = values[place];
+        if (rival === MISSING || Number.isNaN(value) || Math.abs(value) > Math.abs(values[rival])) places[dot] = place;
+      }
+      if (++merged === merge) [merged, dot] = [0, dot + 1];
+    }
+  }
+  return places;
+}
+
+/** The row and column of a block. @param {Tile} tile @param {number} place */
+export function blockAt({ sides, area }, place) {
+  return sides.map(({ stride, count, block }) => Math.floor((place % area) / stride) % Math.ceil(count / block));
+}
+
+/**
+ * Paints the dots, and returns one mark for each patch of the pane that holds too little NaN or infinity to be seen.
+ * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {number} pane @param {Tile} tile
+ * @param {Colour} colour @param {Set<number>} seen gains the special colours that are used
+ * @param {{planes: number[], pixel: (values: number[]) => number}} [blend] for images: the pane's channels
+ */
+export function paintCells(context, layout, pane, tile, colour, seen, blend) {
+  const runs = runsOf(layout, pane, tile);
+  const [rows, columns] = runs;
+  if (!rows.count || !columns.count) return [];
+  const channels = (blend?.planes ?? [pane]).map((plane) => chooseBlocks(tile, plane, runs));
+  const image = new ImageData(columns.count, rows.count);
+  const pixels = new Uint32Array(image.data.buffer);
+  const { values } = tile;
+  const channelValues = channels.map(() => 0);
+  /** @type {Map<number, Mark>} */
+  const marks = new Map();
+
+  /** @param {number} dot @param {number} place @param {number} kind */
+  function mark(dot, place, kind) {
+    const y = rows.start + (Math.floor(dot / columns.count) + 0.5) * rows.pitch;
+    const x = columns.start + ((dot % columns.count) + 0.5) * columns.pitch;
+    const patch = (Math.floor(y / MARK_SPACING) * 1024 + Math.floor(x / MARK_SPACING)) * 512 + kind;
+    const found = marks.get(patch) ?? { kind, point: [y, x], tile, pane, place, cover: 0 };
+    found.cover += (rows.pitch * columns.pitch) / MARK_SPACING ** 2;
+    marks.set(patch, found);
+  }
+
+  for (let dot = 0; dot < pixels.length; dot++) {
+    let place = channels[0][dot];
+    if (place === MISSING) continue;
+    if (blend) {
+      for (let channel = 0; channel < channels.length; channel++) {
+        channelValues[channel] = values[channels[channel][dot]] ?? 0;
+        if (!Number.isFinite(channelValues[channel])) place = channels[channel][dot];
+      }
+      pixels[dot] = blend.pixel(channelValues);
+      if (Number.isFinite(values[place])) continue;
+    }
+    const kind = colour.place(values[place]);
+    pixels[dot] = colour.pixels[kind];
+    if (kind >= BELOW) seen.add(kind);
+    if (kind >= NAN) mark(dot, place, kind);
+  }
+  Object.assign(scratch.canvas, { width: image.width, height: image.height });
+  scratch.putImageData(image, 0, 0);
+  /** @type {[number, number, number, number]} */
+  const rectangle = [columns.start, rows.start, columns.count * columns.pitch, rows.count * rows.pitch];
+  context.imageSmoothingEnabled = false;
+  context.fillRect(...rectangle);
+  context.drawImage(scratch.canvas, ...rectangle);
+  return [...marks.values()];
+}
+
+/** Whether cells are large enough to hold their numbers. @param {Layout} layout */
+export const holdsNumbers = ({ cell }) => cell[0] >= 16 && cell[1] >= 36;
+
+/** The most digits that fit; nothing rather than a cut number. @param {number} value @param {string} dtype @param {number} width @param {number} digits */
+function fittingText(value, dtype, width, digits) {
+  const whole = !isInexact(dtype) && Number.isSafeInteger(value) ? [formatNumber(value)] : [];
+  const rounded = [digits, 3, 2].filter((count) => count <= digits).map((count) => formatNumber(value, count));
+  const brief = value.toExponential(0);
+  return [...whole, ...rounded, brief].find((text) => textWidth(text) <= width - 2) ?? "";
+}
+
+/** @param {CanvasRenderingContext2D} context @param {Layout} layout @param {number} pane @param {Tile} tile @param {Colour} colour @param {number} digits */
+export function paintNumbers(context, layout, pane, tile, colour, digits) {
+  if (tile.sides.some((side) => side.block > 1)) return;
+  const runs = runsOf(layout, pane, tile);
+  const [rows, columns] = runs;
+  context.textAlign = "center";
+  for (const [dot, place] of chooseBlocks(tile, pane, runs).entries()) {
+    if (place === MISSING) continue;
+    const value = tile.values[place];
+    context.fillStyle = colour.styles[colour.place(value)].color;
+    context.fillText(
+      fittingText(value, tile.subject.description.dtype, columns.pitch, digits),
+      columns.start + ((dot % columns.count) + 0.5) * columns.pitch,
+      rows.start + (Math.floor(dot / columns.count) + 0.5) * rows.pitch,
+    );
+  }
+}

@@ -1,0 +1,56 @@
+/** The default colour range: all the values, less outliers that would wash out the rest. */
+
+/** @import { Tile } from "./tile.js" */
+/** @typedef {{min: number, max: number, least: number, sample: number[]}} Spread Of finite values; `least` is the least magnitude above 0. */
+
+const SAMPLE_SIZE = 2048;
+// Steps of this fraction spread evenly, and fall into no rhythm with rows or columns.
+const GOLDEN = (Math.sqrt(5) - 1) / 2;
+const SYMLOG_REACH = 30;
+
+/** @param {Tile} tile @returns {Spread} */
+export function spreadOf({ lows, highs, missing }) {
+  let [min, max, least] = [Infinity, -Infinity, Infinity];
+  const sample = [];
+  for (const layer of lows.byteOffset === highs.byteOffset ? [lows] : [lows, highs]) {
+    for (let place = 0; place < layer.length; place++) {
+      const value = layer[place];
+      if (!Number.isFinite(value) || missing?.[place]) continue;
+      if (value < min) min = value;
+      if (value > max) max = value;
+      if (value !== 0 && Math.abs(value) < least) least = Math.abs(value);
+    }
+    for (let turn = 0; turn < Math.min(layer.length, SAMPLE_SIZE); turn++) {
+      const place = layer.length > SAMPLE_SIZE ? Math.floor(((turn * GOLDEN) % 1) * layer.length) : turn;
+      if (Number.isFinite(layer[place]) && !missing?.[place]) sample.push(layer[place]);
+    }
+  }
+  return min > max ? { min: 0, max: 0, least, sample } : { min, max, least, sample };
+}
+
+/**
+ * `min` and `max`, each pulled in if it lies farther from the middle 98% than that is wide.
+ * Equal values count once, so that padding or a mask's fill does not pass for the bulk.
+ * @param {number[]} sample @param {number} min @param {number} max
+ */
+function withoutOutliers(sample, min, max) {
+  const distinct = Float64Array.from(new Set(sample)).sort();
+  if (distinct.length < 8) return [min, max];
+  const tail = Math.ceil(distinct.length / 100);
+  const [low, high] = [distinct[tail], distinct[distinct.length - 1 - tail]];
+  const width = high - low;
+  const near = distinct.filter((value) => value >= low - width / 2 && value <= high + width / 2);
+  return [min < low - width ? near[0] : min, max > high + width ? near[near.length - 1] : max];
+}
+
+/** Symmetric about zero for signed values; of magnitudes on the log scale. @param {Spread} spread @param {string} scale */
+export function defaultRange({ min, max, least, sample }, scale) {
+  if (scale === "log") return least === Infinity ? [1, 1] : [least, Math.max(-min, max)];
+  let [low, high] = withoutOutliers(sample, min, max);
+  if (scale === "symlog") {
+    const reach = Math.max(-low, high) * SYMLOG_REACH;
+    [low, high] = [Math.max(min, -reach), Math.min(max, reach)];
+  }
+  if (min < 0 && max > 0 && low <= 0 && high >= 0) return [-Math.max(-low, high), Math.max(-low, high)];
+  return [low, high];
+}
