@@ -96,13 +96,11 @@ def spread(values: Array, rows: Array, records: int) -> Array:
     return cells
 
 
-def columns_of(records: Iterable[bytes | None], only: str | None = None) -> dict[Key, Column]:
-    """Return the columns of some records, or `only` those of one name. None stands for a record that is lost."""
+def columns_of(records: Iterable[bytes], only: str | None = None) -> dict[Key, Column]:
+    """Return the columns of some records, or `only` those of one name."""
     # Rows, the lengths along each ragged axis, and values. This loop sets the speed of opening a file.
     gathered: dict[tuple[str, int, str], list[list[Any]]] = defaultdict(lambda: [[], [], [], []])
     for row, record in enumerate(records):
-        if record is None:
-            continue
         example = _parse(record)
         if example is None:
             rows, _, _, values = gathered[OTHER_RECORDS]

@@ -1,0 +1,1 @@
+"""What event files, TFRecord files and debug dumps share: record framing and the TensorProto."""
