@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from ..core.dtypes import Array
-from ..core.nests import Placeholder
+from ..core.nests import Branch, Node, Placeholder
 from ..core.selection import Box, as_slice
 from ..core.sparse import SparseTensor
 from ..core.tensor import ArrayTensor, Tensor
@@ -54,3 +54,10 @@ def with_facts(tensor: Tensor, *notes: str, **attributes: Any) -> Tensor:
     """Return the tensor with more notes and attributes."""
     known = tensor.details
     return tensor.annotated(notes=(*known.notes, *notes), attributes={**known.attributes, **attributes})
+
+
+def map_leaves(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Return the same nest with each leaf changed, in the order in which `walk` visits them."""
+    if not isinstance(node, Branch):
+        return change(node)
+    return Branch(node.kind, node.type_name, tuple([(key, map_leaves(child, change)) for key, child in node.items]))

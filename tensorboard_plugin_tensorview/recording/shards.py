@@ -43,17 +43,22 @@ class Shard:
         """Return the rank's tensor, saying what it is a part of."""
         runs = [[[run.start, run.stop] for run in axis] for axis in self.place]
         record: dict[str, Any] = {"shape": list(self.shape), "runs": runs}
-        notes = []
         if self.term:
             record["term"] = self.term._asdict()
+        return with_facts(local, *self.notes(), shard=record)
+
+    def notes(self) -> list[str]:
+        """Return what a viewer of the rank's tensor must know."""
+        notes = []
+        if self.term:
             notes.append(
                 f"Not the tensor's values: this rank holds one of {self.term.total} terms "
                 f"that are yet to be combined ({self.term.operation})."
             )
-        if local.shape != self.shape:
-            where = ", ".join(" and ".join(f"{start}:{stop}" for start, stop in axis) or "0:0" for axis in runs)
+        if place_shape(self.place) != self.shape:
+            where = ", ".join(" and ".join(f"{run.start}:{run.stop}" for run in axis) or "0:0" for axis in self.place)
             notes.append(f"This rank's shard: [{where}] of a tensor of shape {list(self.shape)}.")
-        return with_facts(local, *notes, shard=record)
+        return notes
 
     @classmethod
     def of(cls, local: Tensor) -> "Shard | None":

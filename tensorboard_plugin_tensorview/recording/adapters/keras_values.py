@@ -12,7 +12,8 @@ from . import describe
 
 def convert(value: Any) -> Node | None:
     """Describe a variable by the backend's tensor that it holds."""
-    if not isinstance(value, getattr(keras, "Variable", ())):  # Keras 2 uses TensorFlow's variables.
+    # Keras 2 uses TensorFlow's variables.
+    if not hasattr(keras, "Variable") or not isinstance(value, keras.Variable):
         return None
     node = describe(value.value)
     return with_facts(node, requires_grad=bool(value.trainable)) if isinstance(node, Tensor) else node

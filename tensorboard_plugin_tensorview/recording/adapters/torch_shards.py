@@ -38,6 +38,9 @@ def _explicit(shape: tuple[int, ...], metadata: Any, local: Tensor) -> Tensor:
 
 
 def _dtensor(value: Any, local: Tensor) -> Tensor:
+    local = with_facts(local, placements=", ".join(map(str, value.placements)))
+    if all(placement.is_replicate() for placement in value.placements):
+        return local
     shape = tuple(value.shape)
     runs = [[range(length)] for length in shape]
     term = None
@@ -57,11 +60,10 @@ def _dtensor(value: Any, local: Tensor) -> Tensor:
             factor = int(getattr(placement, "split_factor", 1))
             pieces = [_chunk(runs[placement.dim], number, factor) for number in range(factor)]
             runs[placement.dim] = [run for piece in pieces for run in _chunk(piece, index, count)]
-    local = with_facts(local, placements=", ".join(map(str, value.placements)))
     place: Place = tuple(runs)
     if place_shape(place) != local.shape:
         return with_facts(local, f"One rank's shard of a tensor of shape {list(shape)}. Its place there is not known.")
-    return local if local.shape == shape and not term else Shard(shape, place, term).mark(local)
+    return Shard(shape, place, term).mark(local)
 
 
 def _chunk(runs: Sequence[range], index: int, count: int) -> list[range]:

@@ -1,0 +1,94 @@
+"""The files that one process appends its frames to."""
+
+import contextlib
+import datetime
+import errno
+import os
+import threading
+from collections.abc import Iterator
+
+from ..core.errors import TensorViewError
+from ..core.frames import Draft, file_header
+from ..core.limits import KIB, MIB
+from . import storage
+
+SEGMENT_BYTES = 512 * MIB
+_ONE_WRITE_BYTES = 256 * KIB
+
+
+class WriteError(TensorViewError, OSError):
+    """A recording cannot be written, as when the disk is full. `errno` is that of the cause."""
+
+    code = "unwritable"
+
+
+@contextlib.contextmanager
+def explaining(folder: object) -> Iterator[None]:
+    """Turn the operating system's errors into ones that say what to do."""
+    try:
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cause = f"the disk is full ({error.strerror})" if full else error.strerror or str(error)
+        advice = "Free some space" if full else "Correct that"
+        message = f"cannot record to {folder}: {cause}. {advice}, or use another logdir; what was flushed is intact"
+        raise WriteError(*([error.errno, message] if error.errno else [message])) from error
+
+
+class Segments:
+    """Appends whole frames, from any thread, and starts a new file when one is large or a write to it has failed."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        # Re-entrant for signal handlers, which may record while their own thread is halfway through a frame.
+        self._lock = threading.RLock()
+        self._idle: list[_Segment] = []
+
+    def append(self, draft: Draft) -> None:
+        """Write a frame, or raise and leave all earlier frames readable."""
+        with self._lock, explaining(self._folder):
+            segment = self._idle.pop() if self._idle else _Segment(self._folder)
+            try:
+                segment.append(draft)
+            except BaseException:
+                # The file may now end in half a frame, which readers ignore only as long as nothing follows it.
+                with contextlib.suppress(OSError):
+                    segment.file.close() if segment.size else segment.file.discard()
+                raise
+            if segment.size < SEGMENT_BYTES:
+                self._idle.append(segment)
+            else:
+                segment.file.close()
+
+    def flush(self) -> None:
+        """Make all frames so far outlive the process."""
+        with self._lock, explaining(self._folder):
+            segments, self._idle = self._idle, []
+            self._idle += [segment for segment in segments if segment.file.flush()]
+
+    def close(self) -> None:
+        """Flush, and let go of the files."""
+        with self._lock, explaining(self._folder):
+            while self._idle:
+                self._idle.pop().file.close()
+
+
+class _Segment:
+    def __init__(self, folder: str) -> None:
+        # No host's name goes in here: one with "tfevents" in it would stop TensorBoard from loading the run's scalars.
+        now = datetime.datetime.now(datetime.timezone.utc)
+        self.file = storage.create_file(folder, f"{now:%Y%m%d-%H%M%S-%f}-{os.urandom(6).hex()}.tvr")
+        self.size = 0
+
+    def append(self, draft: Draft) -> None:
+        start = b"" if self.size else file_header()
+        offset = self.size + len(start)
+        if draft.length <= _ONE_WRITE_BYTES:
+            self.file.append(b"".join([start, *draft.stored(offset)]))  # type: ignore[list-item]
+        else:
+            self.file.append(start)
+            for piece in draft.stored(offset):
+                self.file.append(piece)
+        self.size = offset + draft.length
