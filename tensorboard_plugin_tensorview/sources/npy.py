@@ -54,7 +54,10 @@ def read_npy(blob: Blob, start: IO[bytes], complain: Complain) -> Node:
         dtype, shape, fortran, offset = _read_header(start)
     if dtype.hasobject:
         return _object_array(blob.part(offset, blob.size - offset), complain)
-    blob.require(offset, math.prod(shape) * dtype.itemsize, f"the data of shape {list(shape)}")
+    end = offset + math.prod(shape) * dtype.itemsize
+    blob.require(offset, end - offset, f"the data of shape {list(shape)}")
+    if blob.size >= end + len(_MAGIC) and blob.read(end, len(_MAGIC)) == _MAGIC:
+        complain(f"only its first array is shown, and another starts at byte {end}: save several with np.savez")
     return raw_array(blob, dtype, shape, offset, contiguous_strides(shape, dtype.itemsize, fortran=fortran))
 
 

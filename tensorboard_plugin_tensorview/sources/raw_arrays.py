@@ -1,18 +1,19 @@
 """The bytes of a numpy array of any fixed-size dtype, as lazy tensors."""
 
 import sys
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 
 from ..core.blobs import Blob
+from ..core.derived import MappedTensor
 from ..core.dtypes import STRING, Array, DType
 from ..core.errors import FormatError
 from ..core.nests import Branch, Node
-from ..core.selection import Box, Shape
+from ..core.selection import Shape
 from ..core.strided import StridedTensor, contiguous_strides
 from ..core.tensor import ArrayTensor, Tensor, checked_shape
-from .converted import ConvertedTensor
 
 BFLOAT16_NOTE = "Shown as bfloat16: the file says only V2 (two raw bytes), which is how bfloat16 is saved."
 _RAW_BYTE_NOTE = (
@@ -24,10 +25,9 @@ _LONG_DOUBLE_NOTE = "Read as this machine's long double. The file does not say w
 
 def raw_array(blob: Blob, dtype: DType, shape: Shape, offset: int, strides: Shape) -> Node:
     """Return an array as a tensor, or a structured one as a tensor for each field."""
-    if dtype.names is not None:
+    if dtype.names is not None and dtype.fields is not None:
         fields = {
-            name: raw_array(blob, dtype[name], shape, offset + (dtype.fields or {})[name][1], strides)
-            for name in dtype.names
+            name: raw_array(blob, dtype[name], shape, offset + dtype.fields[name][1], strides) for name in dtype.names
         }
         return Branch.of("structured array", fields)
     if dtype.subdtype:
@@ -40,7 +40,7 @@ def raw_array(blob: Blob, dtype: DType, shape: Shape, offset: int, strides: Shap
         return StridedTensor(blob, stored, shape, offset=offset, strides=strides)
 
     if dtype.kind == "U":
-        return ConvertedTensor(stored_as(np.dtype(f"V{dtype.itemsize}")), STRING, _TextDecoder(dtype))
+        return MappedTensor(stored_as(np.dtype(f"V{dtype.itemsize}")), partial(_decode_text, dtype))
     if dtype == np.dtype("V2"):
         return stored_as(np.dtype(ml_dtypes.bfloat16)).annotated(notes=(BFLOAT16_NOTE,))
     if dtype == np.dtype("V1"):
@@ -50,14 +50,9 @@ def raw_array(blob: Blob, dtype: DType, shape: Shape, offset: int, strides: Shap
     return stored_as(dtype)
 
 
-class _TextDecoder:
-    """numpy trusts the code points in an array, and makes broken strings of those out of range."""
-
-    def __init__(self, dtype: DType) -> None:
-        self._dtype = dtype
-
-    def __call__(self, cells: Array, _: Box) -> Array:
-        data = b"".join(cells.flat)
-        if np.frombuffer(data, f"{self._dtype.byteorder}u4").max() > sys.maxunicode:
-            raise FormatError("the text holds a character beyond Unicode: the file is damaged")
-        return np.frombuffer(data, self._dtype).reshape(cells.shape).astype(STRING)
+def _decode_text(dtype: DType, cells: Array) -> Array:
+    data = b"".join(cells.flat)
+    # numpy trusts the code points in an array, and makes broken strings of those out of range.
+    if np.frombuffer(data, f"{dtype.byteorder}u4").max(initial=0) > sys.maxunicode:
+        raise FormatError("the text holds a character beyond Unicode: the file is damaged")
+    return np.frombuffer(data, dtype).reshape(cells.shape).astype(STRING)

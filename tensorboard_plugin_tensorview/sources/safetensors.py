@@ -14,8 +14,8 @@ from ..core.nests import Branch, Node
 from ..core.strided import StridedTensor
 from ..core.tensor import Tensor, checked_shape
 from .base import FileSource
-from .converted import PackedFloat4Tensor
 from .damage import member, parsing
+from .float4 import PackedFloat4Tensor
 
 _LENGTH_BYTES = 8
 _DTYPES = {

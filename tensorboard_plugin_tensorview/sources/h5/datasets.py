@@ -76,7 +76,7 @@ def _require_readable_chunks(dataset: Any) -> None:
     for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
             raise FormatError(
-                f"it needs the HDF5 filter {code} {name.decode('latin-1')}: set HDF5_PLUGIN_PATH, or repack it with gzip"
+                f"it needs the HDF5 filter {code} {name.decode('latin-1')}: set HDF5_PLUGIN_PATH, or use gzip"
             )
 
 

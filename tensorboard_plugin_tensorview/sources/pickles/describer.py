@@ -154,18 +154,19 @@ def class_name(call: Call) -> str:
 
 def inert_object(describer: Describer, call: Call) -> Node:
     """Describe an object of an unknown class: as its parts if it is a container or holds tensors, else by its name."""
-    fields = fields_of(call.state)
-    contents = [*call.pairs, *enumerate(call.items)]
-    others = [*enumerate(call.args), *(fields.items() if fields else [("state", call.state)])]
-    items = describer.items(contents)
-    keys = {key for key, _ in items}
-    parts = [(key, node) for key, node in describer.items(others) if key not in keys]
-    holders = [(key, node) for key, node in parts if describer.holds_tensor(node)]
-    if not items and not holders:
-        return Placeholder(f"{call.name} (not loaded)")
-    if not items:
-        holders = [(key, node) for key, node in parts if node != Plain(None)]
-    return Branch("dict", class_name(call), (*items, *holders))
+    fields = fields_of(call.state) or {"state": call.state}
+    parts = [(key, value) for key, value in (*enumerate(call.args), *fields.items()) if value is not None]
+    items = describer.items([*call.pairs, *enumerate(call.items)])
+    if items:
+        # A container's other parts are mostly its own bookkeeping, or its items once more.
+        listed = {id(node) for _, node in items}
+        others = [(key, node) for key, node in describer.items(parts) if id(node) not in listed]
+        items += [(key, node) for key, node in others if describer.holds_tensor(node)]
+    else:
+        items = describer.items(parts)
+        if not any(describer.holds_tensor(node) for _, node in items):
+            return Placeholder(f"{call.name} (not loaded)")
+    return Branch("dict", class_name(call), tuple(items))
 
 
 def _dict(describer: Describer, call: Call) -> Node:

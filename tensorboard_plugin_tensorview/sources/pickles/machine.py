@@ -101,16 +101,19 @@ class _Machine:
 
     def run(self, reader: Any) -> Any:
         stack = self._stack
-        memo: dict[int, Any] = {}
+        memo: list[Any] = []
         argument: Any
         for count, (opcode, argument, _) in enumerate(pickletools.genops(reader)):
             name = opcode.name
             if name in _LITERALS:
                 stack.append(argument)
             elif name in ("BINPUT", "LONG_BINPUT", "PUT"):
+                if argument > count + 1:
+                    raise IndexError(f"the memo index {argument} is past the number of values so far")
+                memo.extend([None] * (argument + 1 - len(memo)))
                 memo[argument] = stack[-1]
             elif name == "MEMOIZE":
-                memo[len(memo)] = stack[-1]
+                memo.append(stack[-1])
             elif name in ("BINGET", "LONG_BINGET", "GET"):
                 stack.append(memo[argument])
             elif name == "MARK":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dtypes import STRING, DType
+from ...core.dtypes import STRING, Array, DType
 from ...core.errors import FormatError
 from ...core.limits import MAX_RANK
 from ...core.nests import Branch, Node, Plain, plain_array
@@ -20,7 +20,8 @@ from .machine import Call, integers
 from .numpy_dtypes import pickled_bytes
 
 _NOT_TEXT_NOTE = "An object array: the cells that are not strings are shown as their text."
-_TIMES = {"datetime.date": datetime.date, "datetime.datetime": datetime.datetime}
+# Their constructors take, and check, the bytes that they are pickled as.
+_TIMES: dict[str, Any] = {"datetime.date": datetime.date, "datetime.datetime": datetime.datetime}
 
 
 class _NotScalarError(Exception):
@@ -84,7 +85,7 @@ def _scalars(dtype: DType, shape: Shape, cells: list[Any]) -> Tensor:
 
 def _ragged_lists(describer: Describer, shape: Shape, cells: list[Any]) -> Tensor | None:
     """Lists, nested to the same depth, of Python numbers or strings."""
-    splits = []
+    splits: list[Array] = []
     while cells and len(splits) < MAX_RANK - len(shape) and all(isinstance(cell, list | tuple) for cell in cells):
         splits.append(splits_of([len(cell) for cell in cells]))
         describer.spend(int(splits[-1][-1]))

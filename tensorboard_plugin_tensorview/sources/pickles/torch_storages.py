@@ -9,7 +9,7 @@ from ...core.errors import FormatError
 from ...core.selection import Shape
 from ...core.strided import StridedTensor
 from ...core.tensor import Tensor
-from ..converted import PackedFloat4Tensor
+from ..float4 import PackedFloat4Tensor
 from .machine import Call, Global, expect
 
 STORAGE = "torch storage"

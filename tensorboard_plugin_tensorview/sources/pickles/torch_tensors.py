@@ -1,24 +1,27 @@
 """Builders for the functions with which torch rebuilds its tensors."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...core.derived import MappedTensor
 from ...core.dtypes import Array, widen
 from ...core.errors import FormatError, TooLargeError
 from ...core.limits import MAX_LIST_CELLS
 from ...core.nests import Branch, Node, Placeholder, Plain, as_tensor
 from ...core.ragged import RaggedTensor
-from ...core.selection import Box, Shape
+from ...core.selection import Shape
 from ...core.strided import StridedTensor, contiguous_strides
 from ...core.tensor import Tensor, ValuelessTensor
-from ..converted import ConvertedTensor
 from ..ragged_parts import ragged_of_shapes
 from ..sparse_parts import COMPRESSED_FORMATS, compressed_tensor, coo_tensor
 from .describer import Builder, Describer
 from .machine import Call, Global, expect, fields_of, integers
+from .torch_quantized import DequantizedTensor
 from .torch_storages import STORAGE, dense_view, dtype_name_in, storage_in, stored_dtype
 
+_VIEW_FLAGS: dict[str, np.ufunc] = {"conj": np.conjugate, "neg": np.negative}
 _META_REASON = "This tensor was on the meta device, so the file has only its dtype and shape."
 
 
@@ -39,19 +42,15 @@ def _dense(args: tuple[Any, ...], torch_dtype: str | None = None, flags: Any = N
     layout = expect(args[1], int), integers(args[2]), integers(args[3])
     tensor = dense_view(storage, torch_dtype or storage.torch_dtype, *layout)
     for flag, is_set in fields_of(flags).items():
-        if is_set and flag not in ("conj", "neg"):
+        if is_set and flag not in _VIEW_FLAGS:
             raise FormatError(f"the tensor's flag {flag!r:.50} is unknown, and may change its values: save a clone")
         if is_set:
-            tensor = ConvertedTensor(tensor, tensor.dtype, _conjugate if flag == "conj" else _negate)
+            tensor = MappedTensor(tensor, partial(_in_same_dtype, _VIEW_FLAGS[flag]))
     return _with(tensor, device=storage.device, requires_grad=len(args) > 4 and args[4] is True)
 
 
-def _conjugate(values: Array, _: Box) -> Array:
-    return np.asarray(np.conjugate(widen(values)))
-
-
-def _negate(values: Array, _: Box) -> Array:
-    return np.asarray(np.negative(widen(values)))
+def _in_same_dtype(function: np.ufunc, values: Array) -> Array:
+    return np.asarray(function(widen(values)), values.dtype)
 
 
 def _tensor_v2(_: Describer, call: Call) -> Node:
@@ -110,32 +109,14 @@ def _wrapper(_: Describer, call: Call) -> Node:
 
 
 def _quantized(describer: Describer, call: Call) -> Node:
-    """Shows what `dequantize` gives, which is also what torch prints."""
     torch_dtype = storage_in(call.args[0]).torch_dtype
     if torch_dtype not in ("qint8", "quint8", "qint32"):
         raise FormatError(f"{torch_dtype} tensors cannot be read: save the result of dequantize()")
-    stored = _dense(call.args[:4])
-    _scheme, scale, zero_point, *per_channel = call.args[4]
-    note = f"Dequantized from {torch_dtype}: (stored value - zero point) \N{MULTIPLICATION SIGN} scale."
-    if not per_channel:
-        scale, zero_point = expect(scale, float), expect(zero_point, int)
-        tensor = ConvertedTensor(
-            stored, np.float32, lambda values, _: (values.astype(np.float32) - zero_point) * np.float32(scale)
-        )
-        return tensor.annotated(notes=(f"{note} The scale is {scale} and the zero point {zero_point}.",))
-
-    axis = range(len(stored.shape))[expect(per_channel[0], int)]
+    _scheme, scale, zero_point, *axis = call.args[4]
     scales, zero_points = (as_tensor(describer.describe(part)) for part in (scale, zero_point))
-    if scales is None or zero_points is None or not scales.shape == zero_points.shape == (stored.shape[axis],):
-        raise FormatError(f"a quantized tensor lacks a scale and a zero point for each index of axis {axis}")
-
-    def dequantize(values: Array, box: Box) -> Array:
-        along = [-1 if other == axis else 1 for other in range(len(box))]
-        factor, zero = (part.read_box((box[axis],)).reshape(along) for part in (scales, zero_points))
-        return np.asarray((values.astype(np.float32) - zero.astype(np.float32)) * factor)
-
-    tensor = ConvertedTensor(stored, np.float32, dequantize)
-    return tensor.annotated(notes=(f"{note} Each index of axis {axis} has its own scale and zero point.",))
+    if scales is None or zero_points is None:
+        raise FormatError("a quantized tensor lacks its scale or its zero point: save it again")
+    return DequantizedTensor(_dense(call.args[:4]), torch_dtype, scales, zero_points, integers(axis))
 
 
 def _sparse(describer: Describer, call: Call) -> Node:
@@ -208,7 +189,6 @@ TORCH_BUILDERS: dict[str, Builder] = {
     "torch._utils._rebuild_xla_tensor": _from_other_device,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
-    "torch.nn.parameter.Parameter": _parameter,
     "torch._tensor._rebuild_from_type": _subclass,
     "torch._tensor._rebuild_from_type_v2": _subclass,
     "torch._utils._rebuild_wrapper_subclass": _wrapper,

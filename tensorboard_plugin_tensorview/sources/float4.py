@@ -1,32 +1,11 @@
-"""Tensors whose values are computed from stored ones as they are read."""
-
-from collections.abc import Callable
+"""float4 values, which torch and safetensors pack two to a byte."""
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..core.dtypes import Array
 from ..core.selection import Box
 from ..core.tensor import Tensor
-
-
-class ConvertedTensor(Tensor):
-    """Converts cell by cell. `convert` gets the stored values of a box, and that box."""
-
-    def __init__(self, stored: Tensor, dtype: DTypeLike, convert: Callable[[Array, Box], Array]) -> None:
-        super().__init__(dtype, stored.shape)
-        self.details = stored.details
-        self._stored = stored
-        self._convert = convert
-
-    @property
-    def storage_order(self) -> tuple[int, ...]:
-        return self._stored.storage_order
-
-    def read_box(self, box: Box) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asanyarray(self._convert(self._stored.read_box(box), box), self.dtype)
 
 
 class PackedFloat4Tensor(Tensor):
