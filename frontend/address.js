@@ -11,6 +11,9 @@ const host = window.parent;
 
 const hashParts = () => host.location.hash.slice(1).split("&");
 
+/** @param {State} state */
+const destination = ({ page, run, tensor, view }) => JSON.stringify([page, run, view === "records" || tensor]);
+
 /** @returns {State} */
 function readAddress() {
   const fields = [...new URLSearchParams(host.location.hash.slice(1))].filter(([name]) => name.startsWith(PREFIX));
@@ -31,7 +34,11 @@ export function followAddress() {
   let written = -Infinity;
   function write() {
     written = performance.now();
-    if (window.innerHeight > 0) host.history.replaceState(host.history.state, "", linkTo(stateStore.get()));
+    if (window.innerHeight === 0) return;
+    // Back returns to the tensor or page before, not through every move of a slider.
+    const [before, state] = [readAddress(), stateStore.get()];
+    const moved = before.tensor !== undefined && destination(before) !== destination(state);
+    host.history[moved ? "pushState" : "replaceState"](host.history.state, "", linkTo(state));
   }
   stateStore.set(readAddress());
   stateStore.subscribe(() => {

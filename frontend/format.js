@@ -14,7 +14,7 @@ const MARKS = new Map([
 ]);
 
 /** @param {string} dtype */
-export const isComplex = (dtype) => dtype.startsWith("complex");
+export const isComplex = (dtype) => dtype.includes("complex");
 /** Whether values have digits to round. @param {string} dtype */
 export const isInexact = (dtype) => isComplex(dtype) || dtype.includes("float");
 

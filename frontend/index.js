@@ -12,4 +12,6 @@ export async function render() {
   followRuns();
   await stylesheetsLoaded();
   mount(h(App, null), document.body);
+  // Shortcuts need the focus, which a TensorBoard inside a notebook must not take.
+  if (window.parent === window.top) window.focus();
 }

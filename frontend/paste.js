@@ -19,7 +19,7 @@ export function PasteDialog({ onClose }) {
     try {
       const { run, tensors } = await getJson("paste", {}, { body: box.current?.value ?? "" });
       await reload();
-      openTensor(run, tensors[0].name ?? tensors[0], { ...NO_PLACE, step: null });
+      openTensor(run, tensors[0].name, { ...NO_PLACE, step: null });
       onClose();
     } catch (failure) {
       setStatus({ busy: false, error: /** @type {Error} */ (failure).message });

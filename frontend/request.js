@@ -16,6 +16,8 @@ import { useEffect, useLayoutEffect, useState } from "./vendor/hooks.js";
 
 // Aborting at once would show nothing while a slider moves faster than the server answers.
 const GRACE_MS = 120;
+const PASSING_ERRORS = ["offline", "changed"];
+const RETRY_MS = 1000;
 
 /** Runs one load at a time. A newer one waits out the running one's grace, then aborts it. */
 class LatestLoad {
@@ -46,14 +48,17 @@ class LatestLoad {
     this.running = { controller, started: performance.now() };
     /** @param {Progress} progress */
     const onProgress = (progress) => signal.aborted || this.publish((before) => ({ ...before, progress }));
+    /** @type {Outcome} */
     const outcome = await load({ signal, onProgress }).then(
       (data) => ({ key, data }),
       (error) => ({ key, error: error instanceof ApiError ? error : new ApiError("page", String(error)) }),
     );
     if (signal.aborted) return;
     this.publish(() => outcome);
-    if (this.waiting) this.waiting();
-    else this.stop();
+    if (this.waiting) return this.waiting();
+    this.stop();
+    if (PASSING_ERRORS.includes(outcome.error?.code ?? ""))
+      this.timer = setTimeout(() => this.start(key, load), RETRY_MS);
   }
 
   stop() {

@@ -32,7 +32,7 @@ export function update(patch) {
 export function openTensor(run, tensor, fields = {}) {
   const lasting = Object.entries(stateStore.get()).filter(([name]) => lastingFields.has(name));
   const reveal = fields.cell ? { reveal: 1 } : {};
-  stateStore.set(patched(Object.fromEntries(lasting), { run, tensor, ...reveal, ...fields }));
+  stateStore.set(patched({ run, tensor, ...Object.fromEntries(lasting) }, { ...reveal, ...fields }));
 }
 
 /** The integers of a field such as `5,7`; null if it is absent or holds anything else. @param {string} [field] */

@@ -52,7 +52,7 @@ import { pickText, slicingText } from "./axes.js";
  * @property {(subject: Subject) => boolean} fits Whether it can show this slice, or the one that `select` gives.
  * @property {(subject: Subject) => boolean} [suits] Whether a slice that fits should open in it.
  * @property {(subject: Subject) => Selection} [select] The slice it starts from, if not the usual one.
- * @property {boolean} [ignoresSlice] Whether to hide the slice controls.
+ * @property {boolean} [ignoresSlice] Whether to hide the slice controls and the strips.
  */
 
 /** The parameters that name the subject's slice, or another part of its tensor. @param {Subject} subject */

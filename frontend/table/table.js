@@ -14,12 +14,16 @@ addStylesheet(import.meta.resolve("./table.css"));
 
 export const ROW_HEIGHT = 24;
 const CELL_PADDING = 17;
-const measure = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+let characterWidth = 0;
 
 /** Pixels that a cell needs for so many characters. @param {number} characters */
 export function widthFor(characters) {
-  measure.font = `12px ${getComputedStyle(document.body).getPropertyValue("--mono")}`;
-  return Math.ceil(characters * measure.measureText("0").width) + CELL_PADDING;
+  if (!characterWidth) {
+    const context = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+    context.font = `12px ${getComputedStyle(document.body).getPropertyValue("--mono")}`;
+    characterWidth = context.measureText("0").width;
+  }
+  return Math.ceil(characters * characterWidth) + CELL_PADDING;
 }
 
 /**

@@ -84,7 +84,7 @@ export function CellPanel(props) {
         h(Field, {
           label: "Go to index",
           value: focus ? formatShape(focus) : "",
-          placeholder: "Click one, or type its index",
+          placeholder: "Go to index",
           shortcut: ["g", "Go to an index"],
           onCommit(text) {
             onFocus(parseCell(text, subject));

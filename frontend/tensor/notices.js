@@ -9,10 +9,10 @@ import { goToStep } from "./step_control.js";
 /** @import { Shown } from "./load.js" */
 
 /** @param {{shown: Shown}} props */
-export function Notices({ shown: { query, description, steps, state } }) {
+export function Notices({ shown: { query, description, state } }) {
   const { step, write, writes, notes } = description;
   const sentences = [...notes];
-  if (state.step !== undefined && state.step !== String(query.step) && steps.steps.length > 1) {
+  if (state.step !== undefined && state.step !== String(query.step)) {
     sentences.unshift(`This tensor has no step ${state.step}, so step ${step} is shown.`);
   }
   /** @param {string} label @param {number} to */

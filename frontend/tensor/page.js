@@ -95,7 +95,7 @@ function Tensor({ shown, state, leaving }) {
     ? h(
         Fragment,
         null,
-        strips.map((Strip) => h(Strip, props)),
+        !view.ignoresSlice && strips.map((Strip) => h(Strip, props)),
         h(ViewBar, { props, view, sliced }),
         h("div", { class: "view" }, h(view.Component, props)),
       )

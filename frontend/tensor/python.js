@@ -4,7 +4,7 @@ import { slicingText } from "../axes.js";
 /** @import { Query, Subject } from "../subject.js" */
 
 /** @type {Record<string, string>} */
-const STEPS = {
+const EXPRESSIONS = {
   magnitude: "np.abs(x)",
   phase: "np.angle(x)",
   real: "x.real",
@@ -27,6 +27,16 @@ function readWhole({ run, tensor, step, write }, logdirs) {
   return `${logs}.tensor(${[names, ...which.map(([name, value]) => `${name}=${Number(value)}`)].join(", ")})`;
 }
 
+/** The entries of `within` on the reduced axes, as slices that keep the axis. @param {string} within @param {number[]} axes @param {number} rank */
+function limits(within, axes, rank) {
+  /** @type {string[]} */
+  const entries = within.replaceAll(/\s/g, "").match(/\.{3}|[-+\d:]+/g) ?? [];
+  const spelled = entries.flatMap((entry) => (entry === "..." ? Array(rank - entries.length + 1).fill(":") : entry));
+  const asSlice = (/** @type {string} */ entry) =>
+    entry.includes(":") ? entry : `${entry}:${Number(entry) + 1 || ""}`;
+  return spelled.map((entry, axis) => (axes.includes(axis) ? asSlice(entry) : ":")).join(", ");
+}
+
 /** The expressions that make the tensor on show from `x`. The server has checked every field. @param {Subject} subject @param {Record<string, string>} logdirs */
 function transforms({ query, description }, logdirs) {
   const { minus_run, minus_tensor, minus_step, reshape, part, reduce, over, within } = query;
@@ -40,15 +50,11 @@ function transforms({ query, description }, logdirs) {
     expressions.push(`${WIDEN} - ${readWhole(other, logdirs)}[...]`);
   }
   if (reshape) expressions.push(`x.reshape(${reshape})`);
-  if (part) expressions.push(STEPS[part]);
+  if (part) expressions.push(EXPRESSIONS[part]);
   if (reduce) {
     const axes = over ? String(over).split(",").map(Number) : [...description.shape.keys()];
-    const limits = String(within ?? "").match(/[-\d:]+/g) ?? [];
-    const keptAxis = (/** @type {string} */ limit) =>
-      limit.includes(":") ? limit : `${limit}:${Number(limit) + 1 || ""}`;
-    if (within)
-      expressions.push(`x[${limits.map((limit, axis) => (axes.includes(axis) ? keptAxis(limit) : ":")).join(", ")}]`);
-    const reduction = STEPS[reduce] ?? `x.${reduce}(AXES)`;
+    if (within) expressions.push(`x[${limits(String(within), axes, description.shape.length)}]`);
+    const reduction = EXPRESSIONS[reduce] ?? `x.${reduce}(AXES)`;
     expressions.push(WIDEN, reduction.replace("AXES", `axis=(${axes.join(", ")},), keepdims=True`));
   }
   return expressions;

@@ -80,9 +80,11 @@ export function SliceControls(props) {
 
   /** @param {string} slicing @param {AbortSignal} signal */
   async function apply(slicing, signal) {
-    onSelect(
-      slicing ? (await getJson("describe", { ...query, slicing }, { signal })).selection : defaultSelection(shape),
-    );
+    if (!slicing) return onSelect(defaultSelection(shape), []);
+    const typed = /** @type {Description} */ (await getJson("describe", { ...query, slicing }, { signal })).selection;
+    // Other axes than before are laid out in numpy's order.
+    const sameAxes = typed.every((pick, axis) => "index" in pick === (roles[axis] === "index"));
+    onSelect(typed, sameAxes ? roles : []);
   }
 
   const axes = selection.map((pick, axis) => {

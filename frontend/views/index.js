@@ -11,7 +11,7 @@ import { Reader, Scalar } from "./single.js";
 /** @import { Subject, View } from "../subject.js" */
 
 const READABLE_VALUES = 1024;
-const GLANCEABLE_VALUES = 256;
+const GLANCEABLE_VALUES = 100;
 
 /** @param {Subject} subject */
 const isText = ({ description }) => description.dtype === "string";

@@ -20,6 +20,9 @@ class Tab:
     def __init__(self, page):
         self.page = page
         self.frame = page.frame_locator("iframe[src*='name=tensorview']")
+        self.row_headers = self.role("grid").get_by_role("rowheader")
+        self.column_headers = self.role("grid").get_by_role("columnheader")
+        self.current_cell = self.frame.locator("[role=gridcell].current")
         self.errors = []
         page.on("pageerror", lambda error: "/tensorview/" in (error.stack or "") and self.errors.append(error.stack))
 
@@ -65,10 +68,6 @@ class Tab:
     def expect_cells(self, rows):
         expect(self.role("gridcell")).to_have_text([str(cell) for row in rows for cell in row])
         assert self.cells() == [[str(cell) for cell in row] for row in rows]
-
-    @property
-    def current_cell(self):
-        return self.frame.locator("[role=gridcell].current")
 
     def copied(self, what):
         """The clipboard, once the page says that it copied `what`."""

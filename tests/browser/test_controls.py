@@ -47,7 +47,7 @@ def test_steps_by_slider_key_number_and_as_an_axis(open_tab, samples):
     tab.expect_cells(CUBE[1, :2] + 2000)
     tab.click("As axis")
     tab.expect_cells([CUBE[1, 0] + 100 * step for step in (0, 10, 20)])
-    expect(tab.role("rowheader")).to_have_text(["00", "110", "220"])
+    expect(tab.row_headers).to_have_text(["00", "110", "220"])
 
 
 def test_an_earlier_write_of_a_step_can_be_opened(open_tab, samples):

@@ -14,13 +14,13 @@ def test_slices_match_numpy_under_the_whole_tensors_indices(open_tab, samples):
     tab.enter("Slice", " 1, 1:, ::-2 ")
     tab.expect_cells(CUBE[1, 1:, ::-2])
     expect(tab.role("textbox", "Slice")).to_have_value("[1, 1:, ::-2]")
-    expect(tab.role("rowheader")).to_have_text(["1", "2"])
-    assert tab.role("columnheader").all_text_contents()[1:] == ["3", "1"]
+    expect(tab.row_headers).to_have_text(["1", "2"])
+    assert tab.column_headers.all_text_contents()[1:] == ["3", "1"]
     tab.click("Transpose")
     tab.expect_cells(CUBE[1, 1:, ::-2].T)
     tab.enter("Slice", "[::-1, None, :2]")
     tab.expect_cells(CUBE[::-1, :2].reshape(4, 4))
-    expect(tab.role("rowheader")).to_have_text(["10", "11", "00", "01"])
+    expect(tab.row_headers).to_have_text(["10", "11", "00", "01"])
     tab.enter("Slice", "[-1, -1, -1]")
     tab.expect_cells([[23]])
 
@@ -48,8 +48,8 @@ def test_every_corner_of_a_huge_matrix_is_in_reach(open_tab, samples):
     grid.evaluate("grid => grid.scrollTo(grid.scrollWidth, grid.scrollHeight)")
     expect(tab.role("gridcell").last).to_have_text("9")
     expect(tab.role("gridcell").last).to_be_in_viewport(ratio=0.9)
-    expect(tab.role("rowheader").last).to_have_text(str(SIDE - 1))
-    expect(tab.role("columnheader").last).to_have_text(str(SIDE - 1))
+    expect(tab.row_headers.last).to_have_text(str(SIDE - 1))
+    expect(tab.column_headers.last).to_have_text(str(SIDE - 1))
 
     tab.role("gridcell").last.click()
     for key, value in [("Control+ArrowUp", "7"), ("Control+Home", "0"), ("Control+ArrowDown", "8")]:
@@ -63,19 +63,19 @@ def test_every_corner_of_a_huge_matrix_is_in_reach(open_tab, samples):
 def test_a_billion_rows_scroll_one_at_a_time(open_tab, samples):
     tab = open_tab(samples, run="files", tensor="long.npy", view="grid", cell=123_456_789)
     expect(tab.current_cell).to_have_text("5")
-    first = int(tab.role("rowheader").first.text_content())
+    first = int(tab.row_headers.first.text_content())
     tab.current_cell.hover()
     tab.page.mouse.wheel(0, 3 * tab.current_cell.bounding_box()["height"])
-    expect(tab.role("rowheader").first).to_have_text(str(first + 3))
+    expect(tab.row_headers.first).to_have_text(str(first + 3))
     tab.role("grid").evaluate("grid => grid.scrollTo(0, grid.scrollHeight)")
-    expect(tab.role("rowheader").last).to_have_text(str(LENGTH - 1))
+    expect(tab.row_headers.last).to_have_text(str(LENGTH - 1))
     expect(tab.role("gridcell").last).to_have_text("9")
 
 
 def test_named_axes_show_their_labels(open_tab, samples):
     tab = open_tab(samples, run="train", tensor="attention")
-    expect(tab.role("rowheader")).to_have_text(["0The", "1␣cat", "2␣sat", "3↵"])
-    expect(tab.role("columnheader")).to_have_text(["key →query ↓", "0The", "1␣cat", "2␣sat", "3↵"])
+    expect(tab.row_headers).to_have_text(["0The", "1␣cat", "2␣sat", "3↵"])
+    expect(tab.column_headers).to_have_text(["key →query ↓", "0The", "1␣cat", "2␣sat", "3↵"])
     assert np.array_equal(np.array(tab.cells(), np.float32), ATTENTION[0])
     tab.role("combobox", "Role of head").select_option("Rows")
     tab.enter("Index of query", "1")

@@ -88,7 +88,7 @@ def test_read_a_batch_of_tf_examples(open_tab, board, logdir):
     tab = open_tab(board[0])
     tab.role("treeitem", "train.tfrecord tf.Example").click()
     tab.expect_cells([["3, 1, 4", "1", "a good film"], ["0, 1, 2, 3, 4, 5, 6, 7, …", "\N{EN DASH}", ' dull, ""']])
-    expect(tab.role("columnheader")).to_contain_text(["record", "ids", "label", "text"])
+    expect(tab.column_headers).to_contain_text(["record", "ids", "label", "text"])
     tab.role("gridcell").nth(3).dblclick()
     expect(tab.role("grid", "Values").get_by_role("row").last.get_by_role("gridcell").nth(9)).to_have_text("9")
 

@@ -15,7 +15,7 @@ def test_send_a_link_to_one_cell(open_tab, samples):
     tab.choose("weights")
     tab.click("Previous step")
     tab.enter("Slice", "[1, ::-1]")
-    expect(tab.role("rowheader")).to_have_text(["2", "1", "0"])
+    expect(tab.row_headers).to_have_text(["2", "1", "0"])
     tab.click("Transpose")
     tab.expect_cells(CUBE[1, ::-1].T + 1000)
     tab.role("gridcell", "1018").click()
@@ -48,7 +48,7 @@ def test_a_link_to_what_is_gone_says_what_to_do(open_tab, samples):
         ({"tensor": "attention", "slice": "1,::-1,1:3"}, ATTENTION[1, ::-1, 1:3]),
         ({"tensor": "weights", "step": "all", "slice": "1:,0,0"}, [CUBE[0, 0] + 1000, CUBE[0, 0] + 2000]),
         (
-            {"tensor": "weights", "step": 0, "reshape": "6,4", "reduce": "l2", "over": 0, "within": "[1:3, 0]"},
+            {"tensor": "weights", "step": 0, "reshape": "6,4", "reduce": "l2", "over": 0, "within": "[1:3, ..., 0]"},
             np.linalg.norm(CUBE.reshape(6, 4)[1:3], axis=0, keepdims=True),
         ),
     ],
