@@ -10,3 +10,11 @@ settings.register_profile("seeded", deadline=None, derandomize=True, suppress_he
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(scope="module")
+def s3():
+    from tests.support.s3 import running_s3
+
+    with running_s3() as server:
+        yield server

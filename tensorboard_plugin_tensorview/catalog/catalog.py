@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from ..core import progress
 from ..core.blobs import MemoryBlob
-from ..core.errors import FileChangedError, NotFoundError
+from ..core.errors import FileChangedError, NotFoundError, TensorViewError
 from ..core.nests import Node
 from ..sources.base import Source
 from .folder_run import FolderRun
@@ -42,6 +42,7 @@ class Catalog:
         self.indexing = True
         self.file_count = 0
         self._runs: dict[str, FolderRun] = {}
+        self._unreachable: list[Problem] = []
         self._in_memory: dict[str, FolderRun] = {}
         self._memory_numbers = itertools.count(1)
         self._scanning = threading.Lock()
@@ -73,15 +74,23 @@ class Catalog:
 
     def _discover(self) -> None:
         seen: dict[str, int] = {}
+        unreachable = []
         for prefix, location in self.roots.items():
-            for folder in walk(location):
+            try:
+                folders = walk(location)
+            except TensorViewError as error:
+                unreachable.append(Problem(location, str(error)))
+                continue
+            for folder in folders:
                 name = join(prefix, folder.path)
                 if (folder.files or folder.problems) and name not in seen:
                     seen[name] = len(folder.files)
                     if name not in self._runs:
                         self._runs[name] = FolderRun(name)
                     self._runs[name].update(folder)
-        for name in self._runs.keys() - seen.keys():
+        self._unreachable = unreachable
+        # A listing that failed says nothing about what is gone.
+        for name in () if unreachable else self._runs.keys() - seen.keys():
             del self._runs[name]
         self.file_count = sum(seen.values())
 
@@ -109,7 +118,7 @@ class Catalog:
     def revision(self) -> str:
         """Changes whenever anything that is listed does."""
         versions = [int(run.version) for run in self._all_runs().values()]
-        return f"{len(versions)}.{sum(versions)}"
+        return f"{len(versions)}.{sum(versions)}.{len(self._unreachable)}"
 
     def jobs(self) -> dict[str, dict[int, str]]:
         """Return the runs of each job, by rank."""
@@ -140,7 +149,8 @@ class Catalog:
     def problems(self) -> list[Problem]:
         """Return what is wrong with the files, by their paths relative to the logdir."""
         runs = sorted(self._all_runs().items())
-        return [Problem(join(name, file), message) for name, run in runs for file, message in run.problems()]
+        found = [Problem(join(name, file), message) for name, run in runs for file, message in run.problems()]
+        return self._unreachable + found
 
 
 class _MemorySource(Source):

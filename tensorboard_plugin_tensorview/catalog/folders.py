@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.files import File, LocalFile
+from ..core.remote import RemoteFile, is_remote, open_store, reaching
 from ..sources.registry import is_known
 
 # Full of other projects' test data, and slow to walk.
@@ -35,11 +36,17 @@ def printable(name: str) -> str:
 
 def exists(location: str) -> bool:
     """Say whether there is a file or folder at a location."""
-    return os.path.lexists(os.path.expanduser(location))
+    if not is_remote(location):
+        return os.path.lexists(os.path.expanduser(location))
+    store, path = open_store(location)
+    with reaching(location):
+        return bool(store.exists(path))
 
 
 def walk(location: str) -> Iterator[Folder]:
     """Yield the folders under a location, which may also be a single file, or not exist yet."""
+    if is_remote(location):
+        return _walk_store(location)
     root = Path(location).expanduser()
     if root.is_dir():
         return _walk_tree(root)
@@ -50,6 +57,22 @@ def walk(location: str) -> Iterator[Folder]:
         else:
             folder.problems[printable(root.name)] = "this is not named like any format that TensorView reads"
     return iter([folder])
+
+
+def _walk_store(url: str) -> Iterator[Folder]:
+    store, root = open_store(url)
+    with reaching(url):
+        try:
+            found = store.find(root, detail=True)
+        except FileNotFoundError:
+            found = {}
+    folders: dict[str, Folder] = {}
+    for key, info in sorted(found.items()):
+        *parents, name = (key.removeprefix(root).strip("/") or key.rpartition("/")[2]).split("/")
+        if is_known(name) and SKIPPED_FOLDERS.isdisjoint(parents) and not key.endswith("/"):
+            path = "/".join(parents) or "."
+            folders.setdefault(path, Folder(path)).files[name] = RemoteFile(store, info)
+    return iter(folders.values())
 
 
 def _walk_tree(root: Path) -> Iterator[Folder]:

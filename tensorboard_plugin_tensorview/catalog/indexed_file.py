@@ -51,8 +51,9 @@ class IndexedFile:
         try:
             self.source = self.source or open_source(self.file, self.name)
             more = self.source.advance()
-        except FileChangedError:
+        except FileChangedError as error:
             self._outdated = True
+            self._failure = str(error)
         except TensorViewError as error:
             self._failure = str(error)
         except Exception as error:

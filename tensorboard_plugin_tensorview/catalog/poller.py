@@ -4,9 +4,12 @@ import logging
 import threading
 import time
 
+from ..core.remote import is_remote
 from .catalog import Catalog
 
 _PAUSE_SECONDS = 0.4
+# Stores charge for each listing.
+_REMOTE_PAUSE_SECONDS = 1.5
 _TURN_SECONDS = 0.5
 _IDLE_SECONDS = 30
 _WAKING_SECONDS = 1
@@ -19,6 +22,7 @@ class Poller:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._pause = _REMOTE_PAUSE_SECONDS if any(map(is_remote, catalog.roots.values())) else _PAUSE_SECONDS
         self._lock = threading.Lock()
         self._running = False
         self._wanted_until = 0.0
@@ -45,7 +49,7 @@ class Poller:
                 busy = False
             self._scanned.set()
             if not busy:
-                time.sleep(_PAUSE_SECONDS)
+                time.sleep(self._pause)
                 with self._lock:
                     if time.monotonic() > self._wanted_until:
                         self._running = False

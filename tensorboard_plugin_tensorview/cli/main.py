@@ -62,8 +62,14 @@ def _run(words: list[str]) -> int:
         module.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print strict JSON")
         subparser.set_defaults(command=module.run)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(_attach_slices(words))
     with progress_bar():
         status: int = arguments.command(arguments)
     sys.stdout.flush()
     return status
+
+
+def _attach_slices(words: list[str]) -> list[str]:
+    """Write `--slice -3:` as `--slice=-3:`, since argparse would take the slice for a flag."""
+    rest = iter(words)
+    return [f"{word}={next(rest, '')}" if word == "--slice" else word for word in rest]

@@ -43,6 +43,12 @@ class FileChangedError(TensorViewError):
     code = "changed"
 
 
+class UnavailableError(FileChangedError):
+    """An object store failed to answer. As with a changed file, nothing read counts, and another try may work."""
+
+    code = "unavailable"
+
+
 class CancelledError(TensorViewError):
     """Nobody waits for the job any more."""
 

@@ -59,9 +59,9 @@ class LocalFile(File):
                             raise self.changed()
                         rest = rest[count:]
                 return _stamp(os.fstat(file.fileno()))
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            raise self.changed() from None
         except OSError as error:
+            if not os.path.isfile(self.path):
+                raise self.changed() from None
             raise FormatError(f"{os.path.basename(self.path)} cannot be read: {error.strerror}") from error
 
 

@@ -1,5 +1,6 @@
 """The files of the page."""
 
+import os
 from pathlib import Path
 
 from werkzeug import Request, Response
@@ -16,7 +17,7 @@ _TYPES = {".js": "text/javascript", ".css": "text/css"}
 def static_file(request: Request, name: str) -> Response:
     """Return a script or stylesheet."""
     path = Path(safe_join(str(_FRONTEND), name) or "")
-    if path.suffix not in _TYPES or not path.is_file():
+    if path.suffix not in _TYPES or not os.path.isfile(path):
         raise NotFound(f"the page has no file {name!r}")
     response = Response(path.read_bytes(), mimetype=_TYPES[path.suffix], headers={"Cache-Control": "no-cache"})
     response.add_etag()

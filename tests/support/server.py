@@ -68,8 +68,8 @@ class Server:
 
 
 @contextlib.contextmanager
-def launch(command, prefix="", *, indexed=True, env=None):
-    """Run a command that takes TensorBoard's flags until the block ends."""
+def launch(command, prefix="", *, indexed=True, ask=True, env=None):
+    """Run a command that takes TensorBoard's flags until the block ends. Without `ask`, the plugin is left asleep."""
     port = free_port()
     flags = ["--host", "127.0.0.1", "--port", str(port), *(["--path_prefix", prefix] if prefix else [])]
     with tempfile.TemporaryFile() as log:
@@ -83,6 +83,8 @@ def launch(command, prefix="", *, indexed=True, env=None):
                 log.seek(0)
                 raise AssertionError(f"the server ended: {log.read().decode()[-2000:]}")
             with contextlib.suppress(OSError):
+                if not ask:
+                    return server.raw("../../environment")
                 return not (server.get("runs")["indexing"] and indexed)
 
         try:
@@ -97,3 +99,17 @@ def serve(logdir, *flags, prefix="", indexed=True, env=None):
     """Run TensorBoard on a logdir, and wait until that is indexed."""
     command = [sys.executable, "-c", WITHOUT_TENSORFLOW, "--logdir", logdir, *flags]
     return launch(command, prefix, indexed=indexed, env=env)
+
+
+@contextlib.contextmanager
+def serve_tab_only(logdir, *, ask=True):
+    """Like `serve`, but TensorBoard's own loader gets an empty folder, so that its time and memory do not count."""
+    script = (
+        "import sys; from tensorboard_plugin_tensorview.server import plugin;"
+        f"plugin.logdirs = lambda *_: {{'.': {str(logdir)!r}}};{WITHOUT_TENSORFLOW}"
+    )
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        launch([sys.executable, "-c", script, "--logdir", empty], ask=ask) as server,
+    ):
+        yield server

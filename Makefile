@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.product
+	$(BIN)/tensorview demo $(FLAGS)
+
+test: .venv/.dev chromium
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(FLAGS)
+
+lint: .venv/.dev node_modules/.package-lock.json
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm run --silent lint
+	npm run --silent types
+
+# One at a time, since they measure the whole machine. Choose some with `make bench ONLY="window folds"`.
+ONLY ?= $(filter-out __init__ harness,$(basename $(notdir $(wildcard benchmarks/*.py))))
+bench: .venv/.bench chromium
+	for name in $(ONLY); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: requirements-dev.txt pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+.venv/.bench: benchmarks/requirements.txt .venv/.dev
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --requirement benchmarks/requirements.txt
+	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
+
+.PHONY: chromium
+chromium: .venv/.dev
+	@scripts/ensure_chromium.sh $(BIN)/python
