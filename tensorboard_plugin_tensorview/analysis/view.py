@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from ..core.dtypes import STRING, dtype_name
-from ..core.errors import BadRequestError, TooLargeError
+from ..core.errors import BadRequestError
 from ..core.limits import MAX_IMAGE_CELLS, MAX_VIEW_CELLS
 from ..core.selection import Selection, Shape
 from ..core.tensor import Tensor
@@ -29,34 +29,17 @@ def view(tensor: Tensor, selection: Selection, mapping: str | None = None, *, li
     values: Any
     if chosen in (None, "", "none"):
         if limited:
-            require_at_most(selection, MAX_VIEW_CELLS)
+            selection.require_at_most(MAX_VIEW_CELLS)
         values = tensor.read(selection).reshape(shape)
     elif chosen == "image/png":
         if limited:
-            require_at_most(selection, MAX_IMAGE_CELLS)
+            selection.require_at_most(MAX_IMAGE_CELLS)
         values = png_base64(tensor, selection)
     elif chosen == "health-pill":
         values = None if tensor.dtype == STRING else _health_pill(tensor, selection)
     else:
         raise BadRequestError(f'{mapping!r} is not a mapping: use "none", "image/png" or "health-pill"')
     return View(dtype_name(tensor.dtype), shape, values)
-
-
-def require_at_most(selection: Selection, limit: int) -> None:
-    """Refuse a selection of more cells than a limit, and suggest a corner of it that fits."""
-    shape = selection.shape
-    # An empty slice still has a list for each row that comes before its empty axis.
-    cells = math.prod(shape[: shape.index(0)] if 0 in shape else shape)
-    if cells <= limit:
-        return
-    ranges = [index for index, entry in enumerate(selection.entries) if isinstance(entry, range) and len(entry) > 1]
-    corner = tuple(
-        entry[: 64 if index in ranges[-2:] else 1] if isinstance(entry, range) else entry
-        for index, entry in enumerate(selection.entries)
-    )
-    raise TooLargeError(
-        f"the slice has {cells:,} cells, and the limit is {limit:,}: take a smaller slice, such as {Selection(corner)}"
-    )
 
 
 def _health_pill(tensor: Tensor, selection: Selection) -> list[Any]:

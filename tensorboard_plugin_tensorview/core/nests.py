@@ -11,6 +11,7 @@ import numpy as np
 
 from .dtypes import STRING, Array
 from .errors import TooLargeError
+from .lazy import LazyTensor
 from .limits import MAX_LIST_CELLS, MAX_NEST_DEPTH, MAX_NEST_NODES, MAX_RANK
 from .tensor import ArrayTensor, Tensor
 
@@ -142,6 +143,8 @@ class _Describer:
     def _describe_builtin(self, value: Any, name: str) -> Node:
         if isinstance(value, Node):
             return value
+        if isinstance(value, LazyTensor):
+            return value._tensor
         if isinstance(value, np.ndarray | np.generic):
             return array_node(np.asanyarray(value))
         if value is None or type(value) in _SCALARS or plain_array(value) is not None:

@@ -9,7 +9,7 @@ from types import EllipsisType
 from typing import SupportsIndex, TypeAlias
 
 from .dtypes import Array
-from .errors import BadRequestError
+from .errors import BadRequestError, TooLargeError
 from .limits import MAX_RANK, MAX_SLICING_LENGTH
 
 Item: TypeAlias = int | slice | EllipsisType | None
@@ -169,6 +169,23 @@ class Selection:
         """Turn the values of `box` into the result: reverse, drop and add axes."""
         directions = tuple(slice(None, None, 1 if picked.step > 0 else -1) for picked in self.ranges)
         return (values[directions] if directions else values).reshape(self.shape)
+
+    def require_at_most(self, limit: int) -> None:
+        """Refuse more cells than a limit, and suggest a corner that fits."""
+        shape = self.shape
+        # An empty slice still has a list for each row that comes before its empty axis.
+        cells = math.prod(shape[: shape.index(0)] if 0 in shape else shape)
+        if cells <= limit:
+            return
+        ranges = [index for index, entry in enumerate(self.entries) if isinstance(entry, range) and len(entry) > 1]
+        corner = tuple(
+            entry[: 64 if index in ranges[-2:] else 1] if isinstance(entry, range) else entry
+            for index, entry in enumerate(self.entries)
+        )
+        raise TooLargeError(
+            f"the slice has {cells:,} cells, and the limit is {limit:,}: "
+            f"take a smaller slice, such as {Selection(corner)}"
+        )
 
     def __str__(self) -> str:
         return f"[{', '.join(map(_entry_text, self.entries))}]"

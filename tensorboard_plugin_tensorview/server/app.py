@@ -20,7 +20,14 @@ from .call import ROUTES, Call, Handler
 from .static import static_file
 from .tickets import tracking
 
-_STATUSES = {"not_found": 404, "no_values": 404, "changed": 409, "too_large": 413, "unreadable": 422, "unavailable": 424}
+_STATUSES = {
+    "not_found": 404,
+    "no_values": 404,
+    "changed": 409,
+    "too_large": 413,
+    "unreadable": 422,
+    "unavailable": 424,
+}
 _INDEX_WAIT_SECONDS = 10
 
 _logger = logging.getLogger(__name__)
