@@ -41,10 +41,9 @@ def export(tensor: Tensor, selection: Selection, form: str) -> Export:
     if form not in _EXPORTERS:
         raise BadRequestError(f"the format {form!r:.40} is unknown: use {', '.join(FORMATS)}")
     cells = Slice(tensor, selection)
-    started = _EXPORTERS[form](cells)
     # A tensor without values, or a damaged one, fails here, while that can still be said.
-    first = list(itertools.islice(started.pieces, 3))
-    return started._replace(pieces=itertools.chain(first, started.pieces))
+    next(cells.chunks(1), None)
+    return _EXPORTERS[form](cells)
 
 
 def file_name(tensor: str, step: int | None, form: str) -> str:

@@ -24,7 +24,8 @@ _UNDERSTOOD = {
     for name in ("Type", "Size", "Data", "Order", "IsComplex", "IsSparse", "ZipType", "ZipSize", "ZipData", "ZipEndian")
 }
 _HARMLESS = {"_ArrayZipLevel_", "_ArrayZipOptions_", "_ArrayLabel_", "_ArrayCoords_", "_ArrayUnits_"}
-_TYPES = {"logical": "bool", "char": "uint8", "byte": "uint8"}
+# The last is what the jdata package writes for a sparse matrix with no entries.
+_TYPES = {"logical": "bool", "char": "uint8", "byte": "uint8", "<class 'numpy.float64'>": "float64"}
 _ORDERS = {"r": "row", "row": "row", "c": "column", "col": "column", "column": "column"}
 _ENDIANS = {"little": "<", "big": ">"}
 _COMPLEX = {"float16": "complex64", "float32": "complex64", "float128": "complex256"}
@@ -155,9 +156,8 @@ def _dense_rows(
         return rows
     if len(rows) == 1:
         return [rows[0][:count], rows[0][count:]]
-    is_vector = max(found) == count and part_count == 1
-    if is_vector or (found == shape and part_count == 1 and not by_column):
-        return [data]
+    if part_count == 1 and (max(found) == count or (found == shape and not by_column)):
+        return [to_array(data, stored).ravel()]
     raise FormatError(f"_ArrayData_ is nested as {list(found)}: it must be flat, or a real and an imaginary row")
 
 
@@ -220,14 +220,17 @@ def _numbers(fields: dict[str, Any], raw: bytes, stored: DType, count: int) -> A
     return values
 
 
-def _typed(row: Any, dtype: DType) -> Array:
+def _typed(row: Row, dtype: DType) -> Array:
     if isinstance(row, np.ndarray) and row.dtype == dtype:
         return row
     if isinstance(row, np.ndarray) and row.dtype.kind not in "iuf":
         row = row.tolist()
     if isinstance(row, list) and kind_of(dtype) == "string":
         row = [string_from_json(cell) for cell in row]
-    return to_array(row, dtype).ravel()
+    values = to_array(row, dtype)
+    if values.ndim != 1:
+        raise FormatError("the rows of _ArrayData_ are nested to different depths")
+    return values
 
 
 def _with_nan_bits(parts: list[Array], runs: Any) -> list[Array]:
