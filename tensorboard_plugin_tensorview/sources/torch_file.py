@@ -12,11 +12,12 @@ from ..core.nests import Branch, Node
 from .base import FileSource
 from .damage import parsing
 from .pickles.describer import Describer
-from .pickles.machine import expect, unpickle
+from .pickles.machine import unpickle
 from .pickles.numpy_types import NUMPY_BUILDERS
 from .pickles.torch_modules import module_or_object
 from .pickles.torch_storages import Storage, StorageBytes, storage_of
 from .pickles.torch_tensors import TORCH_BUILDERS
+from .pickles.values import expect
 from .zips import ZIP_MAGIC, Archive
 
 _LEGACY_NUMBER = 0x1950A86A20F9469CFC6C

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from tensorboard_plugin_tensorview.core.errors import FileChangedError, FormatError
+from tensorboard_plugin_tensorview.core.files import LocalFile
 from tensorboard_plugin_tensorview.core.strided import StridedTensor
+from tensorboard_plugin_tensorview.sources.h5.groups import read_groups
 from tests.support.sources import check_contract, index, tensors_of
 from tests.support.strategies import assert_identical
 
@@ -121,6 +123,16 @@ def test_rewritten_file_is_not_served_from_a_cache(path):
     path.write_bytes(b"gone")
     with pytest.raises(FileChangedError):
         tensor.read()
+
+
+def test_file_that_changes_while_it_is_listed(path):
+    with h5py.File(path, "w") as file:
+        file["a"] = [1]
+    listed = LocalFile(path)
+    with h5py.File(path, "a") as file:
+        file["b"] = np.ones(1000)
+    with pytest.raises(FileChangedError):
+        read_groups(listed, pytest.fail)
 
 
 def test_without_h5py_the_problem_gives_the_command(path, monkeypatch):

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import h5py
@@ -27,6 +28,16 @@ MAX_VARIABLE_ROWS = 1 << 20
 _OPEN_DATASETS = 2
 # Enough for a row of compressed chunks, so that a scan inflates each of them once.
 _CHUNK_CACHE = {"rdcc_nbytes": 32 * MIB, "rdcc_nslots": 10_007}
+
+
+@contextlib.contextmanager
+def using_h5py(blob: Blob, what: str) -> Iterator[None]:
+    """Blame `what` for h5py's errors, unless the file has changed, which h5py's caches and handlers can hide."""
+    try:
+        with parsing(what):
+            yield
+    finally:
+        blob.read(0, 1)
 
 
 def open_file(blob: Blob) -> Any:
@@ -126,12 +137,8 @@ class _DatasetTensor(Tensor):
 
     def read_box(self, box: Box) -> Array:
         key: tuple[Any, ...] = tuple(map(as_slice, box))
-        try:
-            with parsing(f"the dataset {self._name}"):
-                values = _open_dataset(self._blob, self._name)[key[: self._rank] or ...]
-        finally:
-            # h5py answers from its caches, and may hide a failed read: ask the file whether it has changed.
-            self._blob.read(0, 1)
+        with using_h5py(self._blob, f"the dataset {self._name}"):
+            values = _open_dataset(self._blob, self._name)[key[: self._rank] or ...]
         for field in self._path:
             values = values[field]
         values = np.asarray(values)[(..., *key[self._rank :])]

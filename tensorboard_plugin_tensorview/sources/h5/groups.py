@@ -8,15 +8,15 @@ import h5py
 from ...core.blobs import Blob
 from ...core.limits import MAX_NEST_DEPTH
 from ...core.nests import Branch, Node, Placeholder
-from ..damage import Complain, member, parsing
-from .datasets import dataset_node, open_file
+from ..damage import Complain, member
+from .datasets import dataset_node, open_file, using_h5py
 
 _MAX_LINKS_FOLLOWED = 64
 
 
 def read_groups(blob: Blob, complain: Complain) -> Node:
     """Return every dataset as a lazy tensor, and each group once."""
-    with parsing("the HDF5 file"), open_file(blob) as file:
+    with using_h5py(blob, "the HDF5 file"), open_file(blob) as file:
         return _Walker(blob, complain).group(file["/"], ())
 
 

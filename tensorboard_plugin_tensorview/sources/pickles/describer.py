@@ -9,7 +9,7 @@ from ...core.limits import MAX_LIST_CELLS, MAX_NEST_DEPTH, MAX_NEST_NODES, MAX_R
 from ...core.nests import Branch, BranchKind, Node, Placeholder, Plain, plain_array
 from ...core.tensor import ArrayTensor, Tensor
 from ..damage import Complain, member
-from .machine import Call, Global, expect, fields_of
+from .values import Call, Global, expect, fields_of
 
 Builder: TypeAlias = Callable[["Describer", Call], Node]
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.dtypes import STRING, DType, dtype_named
 from ...core.errors import FormatError
 from .describer import Describer
-from .machine import Call, Global, expect, fields_of, integers
+from .values import Call, Global, expect, fields_of, integers
 
 _CODE = re.compile(r"[biufcmMSUVO]\d{1,9}")
 _FIELD_COST = 16

@@ -14,9 +14,9 @@ from ...core.tensor import ArrayTensor, Tensor, checked_shape
 from ..raw_arrays import raw_array
 from ..sparse_parts import SCIPY_FORMATS, scipy_tensor
 from .describer import Builder, Describer, class_name, inert_object
-from .machine import Call, expect, fields_of, integers
 from .numpy_dtypes import pickled_bytes, pickled_dtype
 from .object_arrays import array_of_cells
+from .values import Call, expect, fields_of, integers
 
 
 def _array(describer: Describer, dtype_call: Any, lengths: Any, data: Any, order: Shape | None = None) -> Node:

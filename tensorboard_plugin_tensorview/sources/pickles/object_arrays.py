@@ -16,8 +16,8 @@ from ...core.selection import Shape
 from ...core.tensor import ArrayTensor, Tensor, checked_shape
 from ..ragged_parts import even_splits, ragged_of_arrays, splits_of
 from .describer import SCALARS, Describer
-from .machine import Call, integers
 from .numpy_dtypes import pickled_bytes
+from .values import Call, integers
 
 _NOT_TEXT_NOTE = "An object array: the cells that are not strings are shown as their text."
 # Their constructors take, and check, the bytes that they are pickled as.

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.nests import Branch, Node
 from .describer import Describer, class_name, inert_object
-from .machine import Call, fields_of
+from .values import Call, fields_of
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _TORCHSCRIPT_PREFIX = "__torch__."

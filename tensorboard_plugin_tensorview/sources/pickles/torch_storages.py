@@ -1,6 +1,7 @@
 """torch's storages, which a pickle names and the rest of the file holds, and the dense views of them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...core.blobs import Blob
@@ -10,7 +11,7 @@ from ...core.selection import Shape
 from ...core.strided import StridedTensor
 from ...core.tensor import Tensor
 from ..float4 import PackedFloat4Tensor
-from .machine import Call, Global, expect
+from .values import Call, Global, expect
 
 STORAGE = "torch storage"
 """The name of the call that stands for a storage. No pickle can forge it, as the name of a global has a dot."""
@@ -88,6 +89,7 @@ def dtype_name_in(value: Any) -> str:
     return expect(value, Global).name.removeprefix("torch.")
 
 
+@lru_cache
 def stored_dtype(torch_dtype: str) -> DType:
     """Return the dtype that holds the bits of one of torch's."""
     return dtype_named(_STORED_AS.get(torch_dtype, torch_dtype))

@@ -13,13 +13,13 @@ from ...core.nests import Branch, Node, Placeholder, Plain, as_tensor
 from ...core.ragged import RaggedTensor
 from ...core.selection import Shape
 from ...core.strided import StridedTensor, contiguous_strides
-from ...core.tensor import Tensor, ValuelessTensor
+from ...core.tensor import Details, Tensor, ValuelessTensor
 from ..ragged_parts import ragged_of_shapes
 from ..sparse_parts import COMPRESSED_FORMATS, compressed_tensor, coo_tensor
 from .describer import Builder, Describer
-from .machine import Call, Global, expect, fields_of, integers
 from .torch_quantized import DequantizedTensor
 from .torch_storages import STORAGE, dense_view, dtype_name_in, storage_in, stored_dtype
+from .values import Call, Global, expect, fields_of, integers
 
 _VIEW_FLAGS: dict[str, np.ufunc] = {"conj": np.conjugate, "neg": np.negative}
 _META_REASON = "This tensor was on the meta device, so the file has only its dtype and shape."
@@ -46,7 +46,8 @@ def _dense(args: tuple[Any, ...], torch_dtype: str | None = None, flags: Any = N
             raise FormatError(f"the tensor's flag {flag!r:.50} is unknown, and may change its values: save a clone")
         if is_set:
             tensor = MappedTensor(tensor, partial(_in_same_dtype, _VIEW_FLAGS[flag]))
-    return _with(tensor, device=storage.device, requires_grad=len(args) > 4 and args[4] is True)
+    tensor.details = Details(attributes={"device": storage.device, "requires_grad": len(args) > 4 and args[4] is True})
+    return tensor
 
 
 def _in_same_dtype(function: np.ufunc, values: Array) -> Array:
