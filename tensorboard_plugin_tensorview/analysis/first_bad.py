@@ -1,0 +1,155 @@
+"""The first bad value of a run or job: where it began, beside its inputs and the step before."""
+
+import bisect
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..catalog.catalog import Catalog
+from ..catalog.run import Run, Write
+from ..core.derived import MappedTensor
+from ..core.dtypes import Array, dtype_name, widen
+from ..core.errors import FormatError, NotFoundError
+from ..core.limits import KIB
+from ..core.selection import Selection
+from ..core.tensor import Tensor
+from .find import Found, find
+from .memo import remembered
+from .sentences import expected_sentence, fault_sentence
+from .suspects import Survey, Suspect, survey
+
+MAX_INDICES = 100
+MAX_INPUTS = 16
+
+
+def first_bad(catalog: Catalog, name: str, *, scan: bool = True) -> dict[str, Any]:
+    """Return the answer that docs/watch.md describes. Without `scan`, only what `watch` found counts."""
+    surveys = list(_surveys(catalog, name, scan))
+    answer: dict[str, Any] = {
+        "expected": [
+            {"run": run.name, **each, "message": expected_sentence(each)}
+            for run, found in surveys
+            for each in found.expected
+        ],
+        "dropped": list(dict.fromkeys(note for _, found in surveys for note in found.dropped)),
+        "problems": [problem for _, found in surveys for problem in found.problems],
+    }
+    firsts = [
+        (run, min(found.suspects, key=lambda each: (each.is_unsure, each.step, each.time, each.position)))
+        for run, found in surveys
+        if found.suspects
+    ]
+    if not firsts:
+        return {"found": False, **answer}
+    run, suspect = min(firsts, key=lambda pair: _order_among_ranks(pair[1]))
+    origin = _explain(run, suspect)
+    message = fault_sentence(suspect, origin, rank=run.name if run.name != catalog.run(name).name else None)
+    return {"found": True, "run": run.name, **origin, "message": message, **answer}
+
+
+def _surveys(catalog: Catalog, name: str, scan: bool) -> Iterator[tuple[Run, Survey]]:
+    run = catalog.run(name)
+    job = name.removeprefix("./").removesuffix("/")
+    ranks = [catalog.run(rank) for rank in catalog.jobs().get(job, {}).values()]
+    for rank in ranks:
+        yield rank, survey(rank, rank.sources(), scan=scan)
+    of_ranks = {source for rank in ranks for source in rank.sources()}
+    yield run, survey(run, [source for source in run.sources() if source not in of_ranks], scan=scan)
+
+
+def _order_among_ranks(suspect: Suspect) -> tuple[bool, int, bool, int]:
+    """A rank that got a value from another sees it later in the step, or in a gradient that was already reduced."""
+    is_reduced = suspect.is_shard and suspect.role == "parameter_gradient"
+    return suspect.is_unsure, suspect.step, is_reduced, suspect.position
+
+
+def _explain(run: Run, suspect: Suspect) -> dict[str, Any]:
+    write = _write_at(run, suspect.tensor, suspect.step)
+    hits = _bad_cells(write, suspect.beside_mask) if write else None
+    indices = hits.indices.tolist() if hits else []
+    if write and not hits and suspect.first is not None:
+        indices = [[int(index) for index in np.unravel_index(suspect.first, write.tensor.shape)]]
+    wanted = [(name, suspect.step) for name in suspect.inputs[:MAX_INPUTS]]
+    steps = run.steps(suspect.tensor).steps if write else []
+    earlier = steps[: bisect.bisect_left(steps, suspect.step)][-1:]
+    if suspect.role == "parameter":  # The optimizer made it, of the last step's gradient.
+        wanted += [(suspect.tensor.removesuffix("value") + "grad", step) for step in earlier]
+    cell = (write.tensor.shape, indices[0]) if write and indices else None
+    inputs = [_glance(run, name, step, cell) for name, step in wanted]
+    return {
+        "step": suspect.step,
+        "tensor": suspect.tensor,
+        "count": suspect.nan + suspect.posinf + suspect.neginf,
+        "nan": suspect.nan,
+        "posinf": suspect.posinf,
+        "neginf": suspect.neginf,
+        "indices": indices,
+        "values": hits.values if hits else [],
+        "pattern": hits.pattern if hits else None,
+        "has_values": hits is not None,
+        "operator": suspect.operator,
+        "source": suspect.source,
+        "inputs": [each for each in inputs if each],
+        "before": _glance(run, suspect.tensor, earlier[0], cell) if earlier else None,
+    }
+
+
+def _write_at(run: Run, name: str, step: int) -> Write | None:
+    try:
+        return run.write(name, step)
+    except (NotFoundError, FormatError):  # Damage is among the catalog's problems, and must not hide the fault.
+        return None
+
+
+def _search(write: Write, tensor: Tensor, what: str, limit: int) -> Found | None:
+    """Search a write's values, or a mapping of them, or return None if they cannot be had."""
+    if not write.tensor.has_values:
+        return None
+    key = ("first_bad", write.version, what, limit, tensor is write.tensor)
+    try:
+        return remembered(key, lambda: find(tensor, tensor.select(), what, limit=limit), lambda _: 32 * KIB)
+    except FormatError:
+        return None
+
+
+def _bad_cells(write: Write, beside_mask: bool) -> Found | None:
+    tensor = write.tensor
+    if beside_mask and tensor.has_values:
+        tensor = MappedTensor(tensor, _without_mask)
+    return _search(write, tensor, "nonfinite", MAX_INDICES)
+
+
+def _without_mask(values: Array) -> Array:
+    cleared = values.copy()
+    cleared[np.isneginf(widen(values))] = 0
+    return cleared
+
+
+def _glance(run: Run, name: str, step: int, cell: tuple[tuple[int, ...], list[int]] | None) -> dict[str, Any] | None:
+    """Describe a tensor beside the origin, whose shape and first bad index are `cell`."""
+    write = _write_at(run, name, step)
+    if not write:
+        return None
+    tensor, summary = write.tensor, write.tensor.details.summary or {}
+    top, bad = _search(write, tensor, "top", 1), _search(write, tensor, "nonfinite", 0)
+    nonfinite = bad.count if bad else sum(summary.get(kind, 0) for kind in ("nan", "posinf", "neginf"))
+    absmax = summary.get("absmax", math.nan)
+    glance = {
+        "tensor": name,
+        "step": step,
+        "dtype": dtype_name(tensor.dtype),
+        "has_values": top is not None,
+        "finite": not nonfinite,
+        "nonfinite": nonfinite,
+        "extreme": None if math.isnan(absmax) else absmax,
+        "index": None,
+        "there": None,
+    }
+    if top and top.count:
+        glance |= {"extreme": top.values[0], "index": top.indices[0].tolist()}
+    if top and cell and cell[0] == tensor.shape:
+        there = tensor.read(Selection(tuple(cell[1])))
+        glance["there"] = None if np.ma.is_masked(there) else there[()]
+    return glance

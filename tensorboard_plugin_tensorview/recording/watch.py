@@ -1,0 +1,132 @@
+"""`watch`: record a running model in one line."""
+
+import atexit
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Protocol
+
+from ..core.errors import BadRequestError
+from .flight.names import NameFilter, Patterns
+from .flight.recorder import FlightRecorder, Options
+
+
+class Attachment(Protocol):
+    """What feeds a recorder from one framework's model."""
+
+    def shield(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a function that the framework does not trace, compile or intercept."""
+
+    def end_step(self) -> None:
+        """Record what is still missing of a step, and forget it."""
+
+    def detach(self) -> None:
+        """Leave the model and the framework as they were."""
+
+
+class Watcher:
+    """Made by `watch`. Use it in a `with` block, or call `close`."""
+
+    def __init__(self, recorder: FlightRecorder, names: NameFilter, attachment: Attachment | None) -> None:
+        self._recorder = recorder
+        self._names = names
+        self._attachment = attachment
+        self._process = os.getpid()
+        self._is_closed = False
+        atexit.register(self._close_at_exit)
+
+    def add(self, name: str, value: Any) -> None:
+        """Record a value of your own, such as the loss, at this point of the current step.
+
+        It may be a tensor of any framework, a number, or a nest of them. Name filters do not apply.
+        """
+        if not isinstance(name, str) or not name:
+            raise BadRequestError(f'the name is {name!r}: use text, as in watcher.add("loss", loss)')
+        self._shielded(self._recorder.add)(name, value)
+
+    def step(self) -> None:
+        """End a step. This is the one place that waits for the device."""
+        self._shielded(self._end_step)()
+
+    def close(self) -> None:
+        """End a step that has begun, take the hooks off the model, and finish the files."""
+        self._close(save_held=False)
+
+    def __enter__(self) -> "Watcher":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._close(save_held=error is not None and not (isinstance(error, SystemExit) and not error.code))
+
+    def _shielded(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self._is_closed:
+            raise BadRequestError("the watcher is closed: use it inside its `with` block")
+        return self._attachment.shield(function) if self._attachment else function
+
+    def _end_step(self) -> None:
+        if self._attachment:
+            self._attachment.end_step()
+        if self._recorder.current.number == self._recorder.options.start and self._names.has_refused_all:
+            message = 'TensorView: include and exclude leave nothing to watch. Names look like "layers.0.fc/output".'
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        self._recorder.step()
+
+    def _close(self, *, save_held: bool) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        atexit.unregister(self._close_at_exit)
+        if self._attachment:
+            self._attachment.detach()
+        try:
+            self._recorder.close(save_held=save_held)
+        except Exception as error:
+            if not save_held:
+                raise
+            # A device that has failed fails again here, which must not hide the user's own exception.
+            warnings.warn(f"TensorView could not save the last steps: {error!r}", RuntimeWarning, stacklevel=3)
+
+    def _close_at_exit(self) -> None:
+        if os.getpid() == self._process:
+            self._close(save_held=hasattr(sys, "last_value"))  # Python sets this for an uncaught exception.
+
+
+def watch(
+    model: Any,
+    logdir: str | os.PathLike[str],
+    *,
+    every: int | None = Options.every,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    last: int = Options.last,
+    memory: int = Options.memory,
+    disk: int = Options.disk,
+    ops: bool = False,
+    start: int = Options.start,
+) -> Watcher:
+    """Record a torch model's inputs, outputs, parameters and gradients, in execution order, without changing any.
+
+    Every step gets statistics. Values are stored for the first step, for each `every`-th, and for the `last` steps up
+    to the first non-finite value or an exception. With None for a model, only what `Watcher.add` is given is recorded.
+
+    Args:
+        include, exclude: shell patterns for names or for the modules above them, such as "*.attn" or "*/grad".
+        memory: the most bytes of values to hold, on the devices that they came from.
+        disk: the most bytes of values to write.
+        ops: also check each operator, and name the one that makes a non-finite value with its source line. Slow.
+        start: the number of the first step, for a run that resumes.
+    """
+    options = Options(every, last, memory, disk, start)
+    names = NameFilter(include, exclude)
+    if model is None:
+        return Watcher(FlightRecorder(logdir, options), names, None)
+    if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
+        raise BadRequestError(
+            f"watch takes a torch.nn.Module, not a {type(model).__name__}: pass None, and record with watcher.add"
+        )
+    from .adapters.torch_watch import TorchAttachment
+
+    recorder = FlightRecorder(logdir, options)
+    return Watcher(recorder, names, TorchAttachment(model, recorder, names, ops=ops))
