@@ -96,7 +96,11 @@ def shape_from(value: object, what: str) -> Shape:
     """Return the shape that a text states."""
     if not isinstance(value, list | tuple):
         raise FormatError(f"{what} is {value!r:.60}, and must be a list of lengths")
-    return checked_shape(int(length) if type(length) is float and length.is_integer() else length for length in value)
+    shape = checked_shape(int(length) if type(length) is float and length.is_integer() else length for length in value)
+    # numpy refuses these, although they take no memory.
+    if 0 in shape and math.prod(filter(None, shape)) > EXACT_INTEGERS:
+        raise FormatError(f"{what} {list(shape)} is too large for an empty array")
+    return shape
 
 
 def rows_of(value: Any) -> tuple[Shape, list[Row]]:

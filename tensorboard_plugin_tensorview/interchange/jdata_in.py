@@ -194,6 +194,8 @@ def _zipped_sparse(fields: dict[str, Any], shape: Shape, stored: DType, inflater
     raw = _inflated(fields, count * 8, inflater)
     if not count:
         return [[]]
+    if kind_of(stored) in ("string", "time"):
+        raise FormatError(f"a sparse array of {stored.name} cannot be compressed")
     # The jdata package stores doubles whatever _ArrayType_ says. As an integer, a double from 1 up is no index.
     if len(raw) == count * 8 and (
         stored.itemsize != 8 or _numbers(fields, raw, stored, count)[0] > max(shape, default=0)

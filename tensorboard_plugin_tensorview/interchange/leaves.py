@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.errors import FormatError
+from ..core.lazy import LazyTensor
 from ..core.nests import Branch, BranchKind, Node, Plain, to_node
 from ..core.selection import Shape
 from ..core.sparse import SparseTensor
@@ -34,6 +35,8 @@ def structured(fields: Iterable[tuple[Hashable, Node]], shape: Shape) -> Structu
     for name, field in items:
         if not isinstance(name, str) or not isinstance(field, ArrayTensor | Structured):
             raise FormatError(f"the field {name!r:.40} of a structured array must be a named, dense array")
+        if isinstance(field, ArrayTensor) and field.array.dtype.kind == "T":
+            raise FormatError(f"the field {name!r:.40} has a dtype that a structured array cannot hold")
         if field.shape[: len(shape)] != shape:
             raise FormatError(f"the field {name!r:.40} has the shape {list(field.shape)}, not {list(shape)}")
     return Structured("dict", "structured array", items, shape)
@@ -87,8 +90,8 @@ def _convert(value: Any) -> Node | None:
 
 
 def to_value(node: Node) -> Any:
-    """Invert `from_value`. Every dense tensor comes back as a numpy array."""
-    return rebuild(_with_exact_leaves(node))
+    """Invert `from_value`. Every dense tensor comes back as a numpy array, and any other as a lazy one."""
+    return rebuild(_with_exact_leaves(node), leaf=LazyTensor)
 
 
 def _with_exact_leaves(node: Node) -> Node:

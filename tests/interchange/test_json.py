@@ -151,6 +151,8 @@ GOOD_ZLIB = zlib.compress(b"\1\2")
         (annotated("single", [2, 2], [1, 2, 3]), "needs 4 values, but _ArrayData_ has 3"),
         (annotated("single", [10**9, 10**9], [1]), "but _ArrayData_ has 1"),
         (annotated("single", [2, 3], [[1, 2], [3, 4], [5, 6]]), "nested as [3, 2]"),
+        (annotated("double", [0, 2**61], []), "too large for an empty array"),
+        (annotated("double", [2, 2], [[1, 2], [1, [2]], [5, 6]], IsSparse=True), "not a whole number"),
         (annotated("single", [-1], []), "not a shape"),
         (annotated("single", [1]), "either _ArrayData_ or"),
         (annotated("quad", [1], [1]), "'quad' is unknown"),
