@@ -159,3 +159,16 @@ def test_keras(name, kernel, dtype, tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, dtype=dtype, name="fc")], name="net")
     (model.save_weights if "weights" in name else model.save)(tmp_path / name)
     assert_identical(tensors_of(index(tmp_path / name))[f"{name}/{kernel}"].read(), model.get_weights()[0])
+
+
+def test_many_strings_and_a_zeroed_heap(path):
+    words = [f"word {number}" * (number % 5) for number in range(3000)]
+    with h5py.File(path, "w") as file:
+        file["words"] = words
+    assert tensors_of(index(path))["f.h5/words"].read().tolist() == words
+    data = bytearray(path.read_bytes())
+    first_object = data.index(b"GCOL") + 16
+    data[first_object : first_object + 16] = bytes(16)
+    path.write_bytes(data)
+    with pytest.raises(FormatError, match=r"heap .* is damaged"):
+        tensors_of(index(path))["f.h5/words"].read()

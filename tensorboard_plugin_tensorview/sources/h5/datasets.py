@@ -14,7 +14,7 @@ import numpy as np
 from ...core.blobs import Blob
 from ...core.dtypes import STRING, Array, DType
 from ...core.errors import FormatError, TooLargeError
-from ...core.limits import KIB, MAX_IN_MEMORY_BYTES, MIB
+from ...core.limits import MAX_IN_MEMORY_BYTES, MIB
 from ...core.nests import Branch, Node, Placeholder
 from ...core.selection import Box, Shape, as_slice
 from ...core.strided import contiguous_strides
@@ -22,6 +22,7 @@ from ...core.tensor import Details, Tensor
 from ..damage import parsing
 from ..ragged_parts import ragged_of_arrays
 from ..raw_arrays import BFLOAT16_NOTE, raw_array
+from .stream import GuardedStream
 
 MAX_VARIABLE_ROWS = 1 << 20
 
@@ -42,7 +43,7 @@ def using_h5py(blob: Blob, what: str) -> Iterator[None]:
 
 def open_file(blob: Blob) -> Any:
     """Open an HDF5 file that reads through a blob."""
-    return h5py.File(blob.stream(4 * KIB), "r", **_CHUNK_CACHE)
+    return h5py.File(GuardedStream(blob), "r", **_CHUNK_CACHE)
 
 
 @functools.lru_cache(_OPEN_DATASETS)
