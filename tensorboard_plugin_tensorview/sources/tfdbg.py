@@ -51,7 +51,7 @@ class DebugDumpSource(TensorLog):
         if run.mode != _FULL_TENSOR:
             self._tell_of_mode()
         elif self._is_eager:
-            # Outputs of dtypes that numpy lacks, or that were filtered out, are skipped without saying which.
+            # Resource handles and outputs that were filtered out are skipped without saying which.
             separator = ":" if len(run.tensors) == run.outputs else ":dumped"
             for entry, tensor in enumerate(run.tensors):
                 self.add(f"eager_{self._count}_{run.op}{separator}{entry}", 0, message.wall_time, entry, tensor)

@@ -42,20 +42,19 @@ class CompressedBlob(Blob):
         self._checkpoints = [self._front]
         self._spacing = 4 * MIB
         self._feed_bytes = _FEED_BYTES
-        self._usable = compressed.size
         self.size = 0
         self.problem: str | None = None
 
     def explore(self) -> bool:
         """Inflate a little more, and return whether there may be more still."""
+        consumed = self._front.consumed
         try:
-            cursor = self._step(self._front, self._feed_bytes)
+            cursor = self._step(self._front, min(self._feed_bytes, self._compressed.size - consumed), _STEP_BYTES)
         except zlib.error as error:
             # Close in on the bad byte, so that all before it is kept.
             self._feed_bytes //= 2
             if not self._feed_bytes:
-                self._usable = self._front.consumed
-                self.problem = f"the compressed data is damaged at byte {self._usable} ({error}): the rest is left out"
+                self.problem = f"the compressed data is damaged at byte {consumed} ({error}): the rest is left out"
             return not self.problem
         if cursor is None:
             if not self._front.inflater.eof:
@@ -86,15 +85,17 @@ class CompressedBlob(Blob):
                 buffer[done : done + len(piece)] = piece
                 done += len(piece)
                 if done < len(buffer):
-                    following = self._step(cursor, _FEED_BYTES)
+                    # No further than what has been explored, beyond which the stream may be damaged.
+                    feed_bytes = min(_FEED_BYTES, self._front.consumed - cursor.consumed)
+                    following = self._step(cursor, feed_bytes, min(_STEP_BYTES, self.size - cursor.end))
                     assert following, "a read is within what has been explored"
                     cursor = following
 
-    def _step(self, cursor: _Cursor, feed_bytes: int) -> _Cursor | None:
-        feed = self._compressed.read(cursor.consumed, min(feed_bytes, self._usable - cursor.consumed))
+    def _step(self, cursor: _Cursor, feed_bytes: int, output_bytes: int) -> _Cursor | None:
+        feed = self._compressed.read(cursor.consumed, feed_bytes)
         # gzip files that are joined make one.
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB) if cursor.inflater.eof else cursor.inflater.copy()
-        output = inflater.decompress(feed, _STEP_BYTES)
+        output = inflater.decompress(feed, output_bytes)
         if not feed and not output:
             return None
         unused = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
