@@ -1,0 +1,138 @@
+"""A slice shrunk to the size of a picture, with no NaN, infinity or outlier lost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.dtypes import STRING, Array
+from ..core.errors import BadRequestError, TooLargeError
+from ..core.selection import Selection, Shape
+from ..core.tensor import Tensor
+from .groups import Groups
+from .numeric import as_floats, as_numbers, magnitudes
+from .pooling import Grid, pool_states
+from .reducers import Extremes, State
+
+MAX_OVERVIEW_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Arrays of [planes, height, width] cells. Each stands for `block` rows and columns, or for the last few."""
+
+    block: tuple[int, int]
+    values: Array
+    missing: Array | None
+    """True where a block has nothing stored; None if there is no such block."""
+    envelope: tuple[Array, ...]
+    """If asked for, each block's lowest and highest finite value as a float, or NaN."""
+
+
+def overview(
+    tensor: Tensor,
+    selection: Selection,
+    height: int,
+    width: int,
+    *,
+    plane: Sequence[int] | None = None,
+    envelope: bool = False,
+    max_cells: int = MAX_OVERVIEW_CELLS,
+) -> Overview:
+    """Shrink a slice of up to two axes to at most height by width cells. Fewer axes make one row.
+
+    A cell is its block's NaN, else its value of largest magnitude, of two such the positive one.
+    With `plane`, those axes of the tensor are shrunk, and each index on the slice's other axes gets a plane.
+    """
+    if min(height, width) < 1:
+        raise BadRequestError(f"an overview cannot be {height} by {width} cells: use a height and a width from 1")
+    drawn = _drawn_entries(selection, plane)
+    lengths = [len(entry) if isinstance(entry, range) else 1 for entry in selection.entries]
+    others = [entry for entry in range(len(lengths)) if entry not in drawn]
+    rows, columns = [1, 1, *(lengths[entry] for entry in drawn)][-2:]
+    block = (max(_blocks(rows, height), 1), max(_blocks(columns, width), 1))
+    shape = (math.prod(lengths[entry] for entry in others), _blocks(rows, block[0]), _blocks(columns, block[1]))
+    if math.prod(shape) > max_cells:
+        raise TooLargeError(
+            f"an overview of {math.prod(shape):,} cells is over the limit of {max_cells:,}: "
+            "lower the height and width, or take a smaller slice"
+        )
+    widths = dict(zip(reversed(drawn), reversed(block), strict=False))
+    of_entries = [widths.get(entry, 1) for entry in range(len(lengths))]
+
+    def arranged(layer: Array) -> Array:
+        return layer.reshape(list(map(_blocks, lengths, of_entries))).transpose([*others, *drawn]).reshape(shape)
+
+    with np.errstate(all="ignore"):
+        # Strings go chunk by chunk even when there is nothing to shrink, since they may not fit in memory together.
+        if selection.size > 1 and (block != (1, 1) or tensor.dtype == STRING):
+            missing, values, *finite = _shrunk(tensor, selection, of_entries, envelope)
+        else:
+            read = tensor.read(selection).reshape(selection.shape or 1)
+            missing, values = np.ma.getmaskarray(read), as_numbers(np.asarray(read))
+            finite = [np.where(missing, np.nan, _finite_or_nan(values))] * 2 if envelope else []
+    return Overview(block, arranged(values), arranged(missing) if missing.any() else None, tuple(map(arranged, finite)))
+
+
+def _drawn_entries(selection: Selection, plane: Sequence[int] | None) -> list[int]:
+    """Return which of the selection's entries are a picture's rows and columns, or its columns alone."""
+    if plane is None:
+        if len(selection.shape) > 2:
+            raise BadRequestError(
+                f"an overview is of a 2-D slice, and {selection} has the shape {list(selection.shape)}: "
+                "pick one index on all axes but two, or reduce over them"
+            )
+        return [number for number, entry in enumerate(selection.entries) if not isinstance(entry, int)]
+    of_axes = [number for number, entry in enumerate(selection.entries) if entry is not None]
+    if len(plane) > 2 or list(plane) != sorted(set(plane) & set(range(len(of_axes)))):
+        raise BadRequestError(
+            f"{list(plane)} is not a plane of a tensor with {len(of_axes)} axes: give one or two of them, ascending"
+        )
+    return [of_axes[axis] for axis in plane]
+
+
+def _blocks(length: int, width: int) -> int:
+    return -(-length // width)
+
+
+def _shrunk(tensor: Tensor, selection: Selection, of_entries: Sequence[int], envelope: bool) -> list[Array]:
+    block: Shape = tuple(width for width, entry in zip(of_entries, selection.entries, strict=True) if entry is not None)
+    # Blocks count from the slice's start, so on a reversed axis the short one comes first in storage.
+    cut = tuple(
+        -len(picked) % width if picked.step < 0 else 0 for picked, width in zip(selection.ranges, block, strict=True)
+    )
+    reducer = (_Envelope if envelope else Extremes)(tensor.dtype)
+    (low, high, *finite), sizes = pool_states(tensor, Grid(selection.box, block, cut), reducer)
+    directions = tuple(slice(None, None, 1 if picked.step > 0 else -1) for picked in selection.ranges)
+    peaks = np.where(magnitudes(low) > magnitudes(high), low, high)
+    return [layer[directions] for layer in (sizes == 0, peaks, *finite)]
+
+
+class _Envelope(Extremes):
+    """Also keeps the extremes of the finite values."""
+
+    def start(self) -> State:
+        extremes = super().start()
+        unknown = np.array(np.nan, as_floats(extremes[0]).dtype)
+        return (*extremes, unknown, unknown)
+
+    def measure(self, values: Array, groups: Groups) -> State:
+        numbers = as_numbers(values)
+        low, high = super().measure(numbers, groups)
+        if np.isfinite(low).all() and np.isfinite(high).all():
+            return low, high, as_floats(low), as_floats(high)
+        finite = _finite_or_nan(numbers)
+        return low, high, groups.reduce(np.fmin, finite), groups.reduce(np.fmax, finite)
+
+    def merge(self, old: State, old_sizes: Array, new: State, new_sizes: Any) -> State:
+        return (*super().merge(old, old_sizes, new, new_sizes), np.fmin(old[2], new[2]), np.fmax(old[3], new[3]))
+
+
+def _finite_or_nan(numbers: Array) -> Array:
+    floats = as_floats(numbers)
+    # An infinity times zero is NaN. This is far quicker than np.where, and quiets the NaNs that np.fmin trips on.
+    finite: Array = floats * 0
+    finite += floats
+    return finite
