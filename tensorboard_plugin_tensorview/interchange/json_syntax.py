@@ -63,8 +63,7 @@ def parse_json(text: str, *, pack: bool) -> Any:
             if "\n" not in text[end:position] or not isinstance(value, dict | list | np.ndarray):
                 raise json.JSONDecodeError("there is more text after the JSON value", text, position)
     except json.JSONDecodeError as error:
-        cause = "the text ends too early" if error.pos >= len(text.rstrip()) else error.msg.removesuffix(" at")
-        raise SyntaxFault(f"not valid JSON: {cause[0].lower()}{cause[1:]}", text, error.pos) from None
+        raise SyntaxFault(f"not valid JSON: {_cause(error)}", text, error.pos) from None
     except RecursionError:
         raise too_deep() from None
     except TooLargeError:
@@ -81,6 +80,17 @@ def too_deep() -> TooLargeError:
 def too_many_parts() -> TooLargeError:
     """Return the error for a nest with too many parts."""
     return TooLargeError(f"the text has more than the limit of {MAX_NEST_NODES} parts: save it as .npz")
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[max(0, error.pos - KIB) : error.pos], error.doc[error.pos : error.pos + 20]
+    if not after or error.msg.startswith("Unterminated"):
+        return "the text ends too early"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments: remove this one"
+    if after.startswith(("]", "}")) and before.rstrip().endswith(","):
+        return "remove the comma before this bracket"
+    return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')}, at {after!r}"
 
 
 def _after_space(text: str, position: int) -> int:

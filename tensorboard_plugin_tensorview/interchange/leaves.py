@@ -76,7 +76,7 @@ def from_value(value: Any) -> Node:
 
 
 def _convert(value: Any) -> Node | None:
-    if value is None or type(value) in (bool, int, float, complex, str, bytes) or isinstance(value, Node):
+    if value is None or type(value) in (bool, int, float, complex, str, bytes) or isinstance(value, Node | LazyTensor):
         return None
     if registered_parts(value):
         return describe(value)

@@ -31,6 +31,7 @@ _JSON_OBJECT = re.compile(r'[\s\[]*\{\s*"')
 _JSON_WORD = re.compile("true|false|null")
 _PROMPT = r"(?:>>>|In ?\[\d*\]:|\(Pdb\+*\)|ipdb>)"
 _TYPED_LINES = re.compile(rf"^[ \t]*{_PROMPT}.*(?:\n[ \t]*\.\.\.:?(?: .*)?\r?$)*", re.MULTILINE)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LINE_MARKS = re.compile(rf"^[ \t]*(?:{_PROMPT}|Out ?\[\d+\]:|\[rank\d+\]:|```\w*)|```\s*\Z", re.MULTILINE)
 
 
@@ -110,6 +111,7 @@ def _read_either(text: str, viewing: bool) -> Node:
 
 
 def _without_console(text: str) -> str:
-    """Blank out the prompts, commands and fences that come along with a paste, keeping the numbers of lines."""
+    """Blank out the colours, prompts, commands and fences that come with a paste, keeping the numbers of lines."""
+    text = _COLOURS.sub("", text)
     output = _TYPED_LINES.sub(lambda typed: "\n" * typed[0].count("\n"), text)
     return _LINE_MARKS.sub(lambda mark: " " * len(mark[0]), text if output.isspace() or not output else output)

@@ -194,6 +194,8 @@ def test_bad_arrays_are_refused_with_their_place_and_cause(fields, cause):
         ('{"a": 1, "a": 2}', 'at "a": the key is given twice'),
         ('{"a": true,\n "b": [1, 2', "line 2, column 12: expected a comma or ], but the text ends too early"),
         ('{"_ArrayType_": "int8", "_ArraySize_": [2], "_ArrayData_": [1 2]}', "line 1, column 63: not valid JSON"),
+        ('{"_ArrayType_": "int8", // note', "JSON has no comments"),
+        ('{"_ArrayType_": "int8",\n}', "comma"),
         (" \n", "empty"),
         (b'["\xe9"]', "byte 2 is not valid UTF-8"),
         ("[" * 100_000, "deeper than the limit"),

@@ -126,6 +126,7 @@ PRINTED = "array([ 1, -2], dtype=int8)"
         (f"In [3]: x\nOut[3]: \n{PRINTED}", PAIR),
         (f"(Pdb) p x\r\n{PRINTED}\r\n(Pdb) ", PAIR),
         (f"(Pdb) {PRINTED}", PAIR),
+        (f"\x1b[31mOut[\x1b[1m3]: \x1b[0m{PRINTED}", PAIR),
         (f"```python\n{PRINTED}\n```", PAIR),
         ("```json\n[true, null]\n```", [True, None]),
         ("[rank0]: [[1 2]\n[rank0]:  [3 4]]", np.array([[1, 2], [3, 4]])),
