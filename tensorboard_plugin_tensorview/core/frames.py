@@ -31,10 +31,10 @@ FRAME_HEADER = struct.Struct("<4s4sqdIQII")
 
 _SCRATCH_BLOCKS = 512
 
-Bytes: TypeAlias = bytes | Array
-"""An array must be contiguous, 1-D and uint8."""
+Buffer: TypeAlias = bytes | memoryview
 
-checksum: Callable[[Bytes], int] = google_crc32c.value
+checksum: Callable[[bytes | Array], int] = google_crc32c.value
+"""CRC-32C, of bytes or of a contiguous uint8 array."""
 
 
 def file_header() -> bytes:
@@ -63,27 +63,27 @@ class Payload:
 
     def __init__(self) -> None:
         self.length = 0
-        self._parts: list[Iterable[Bytes]] = []
+        self._parts: list[Iterable[Buffer]] = []
 
-    def add(self, length: int, chunks: Iterable[Bytes]) -> int:
+    def add(self, length: int, chunks: Iterable[Buffer]) -> int:
         """Add a part, and return where it starts."""
         self._parts.append(chunks)
         self.length += length
         return self.length - length
 
-    def stored(self) -> Iterator[Bytes]:
+    def stored(self) -> Iterator[Buffer]:
         """Yield the payload and then its checksums."""
         checksums: list[int] = []
         rest, length = b"", 0
         for part in self._parts:
             for chunk in part:
                 # A copy, so that a thread that changes the tensor meanwhile cannot make a checksum wrong.
-                data = np.frombuffer(b"".join((rest, memoryview(chunk))), np.uint8)  # type: ignore[arg-type]
+                data = np.frombuffer(b"".join((rest, chunk)), np.uint8)
                 whole = len(data) - len(data) % BLOCK_BYTES
                 rest, length = data[whole:].tobytes(), length + len(chunk)
                 if whole:
                     checksums.extend(map(checksum, data[:whole].reshape(-1, BLOCK_BYTES)))
-                    yield data[:whole]
+                    yield data[:whole].data
         if length != self.length:
             raise FormatError(f"a tensor gave {length} bytes where its dtype and shape promised {self.length}")
         if rest:
@@ -105,7 +105,7 @@ class Draft(NamedTuple):
         """The bytes that it will take."""
         return FRAME_HEADER.size + len(self.metadata) + stored_length(self.payload.length)
 
-    def stored(self, offset: int) -> Iterator[Bytes]:
+    def stored(self, offset: int) -> Iterator[Buffer]:
         """Yield the frame's bytes, for that position in a file."""
         metadata = self.metadata
         if len(metadata) > MAX_HEADER_BYTES:

@@ -136,6 +136,6 @@ def _chunks(tensor: Tensor) -> Iterator[Array]:
     return map(tensor.read_box, [box] if 0 < tensor.size <= cells else split_box(box, cells, range(len(box))))
 
 
-def _raw(chunks: Iterable[Array], pick: Callable[[Array], Array]) -> Iterator[Array]:
+def _raw(chunks: Iterable[Array], pick: Callable[[Array], Array]) -> Iterator[memoryview]:
     for chunk in map(pick, chunks):
-        yield np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
+        yield np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data

@@ -7,11 +7,12 @@ from typing import Any
 from ..core.dtypes import Array
 from ..core.frames import DROPPED, FINDINGS, VALUES, Draft, Payload, json_bytes
 from ..core.nests import Node
+from ..core.remote import is_remote, open_store
 from ..core.summaries import summary_draft
-from . import storage
 from .encoding import encode
 from .ranks import rank_folder
 from .segments import Segments, explaining
+from .uploads import UploadedSegments
 
 
 class Recorder:
@@ -22,8 +23,7 @@ class Recorder:
     """
 
     def __init__(self, logdir: "str | os.PathLike[str]") -> None:
-        with explaining(logdir):
-            self.folder = storage.prepare_folder(logdir, rank_folder())
+        self.folder = _prepare_folder(os.fspath(logdir), rank_folder())
         self._by_process: dict[int, Segments] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,4 +74,21 @@ class Recorder:
     def _segments(self) -> Segments:
         # A forked child must touch neither its parent's file nor a lock that another thread held at the fork.
         process = os.getpid()
-        return self._by_process.get(process) or self._by_process.setdefault(process, Segments(self.folder))
+        if process not in self._by_process:
+            self._by_process.setdefault(
+                process, (UploadedSegments if is_remote(self.folder) else Segments)(self.folder)
+            )
+        return self._by_process[process]
+
+
+def _prepare_folder(logdir: str, rank: str | None) -> str:
+    """Return a name for the run's folder that does not depend on the working directory, or say why there is none."""
+    folder = logdir.rstrip("/") if is_remote(logdir) else os.path.abspath(os.path.expanduser(logdir))
+    if rank and os.path.basename(folder) != rank:
+        folder = f"{folder}/{rank}"
+    if is_remote(folder):
+        open_store(folder)
+    else:
+        with explaining(folder):
+            os.makedirs(folder, exist_ok=True)
+    return folder

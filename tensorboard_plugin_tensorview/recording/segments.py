@@ -8,9 +8,8 @@ import threading
 from collections.abc import Iterator
 
 from ..core.errors import TensorViewError
-from ..core.frames import Draft, file_header
+from ..core.frames import Buffer, Draft, file_header
 from ..core.limits import KIB, MIB
-from . import storage
 
 SEGMENT_BYTES = 512 * MIB
 _ONE_WRITE_BYTES = 256 * KIB
@@ -38,57 +37,74 @@ def explaining(folder: object) -> Iterator[None]:
 
 
 class Segments:
-    """Appends whole frames, from any thread, and starts a new file when one is large or a write to it has failed."""
+    """Appends whole frames, from any thread, and starts a new file when one is large or a write to it has failed.
+
+    Nothing is buffered: a frame shows at once, survives kill -9, and is not written again by a forked child.
+    """
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self.folder = folder
         # Re-entrant for signal handlers, which may record while their own thread is halfway through a frame.
         self._lock = threading.RLock()
         self._idle: list[_Segment] = []
 
     def append(self, draft: Draft) -> None:
         """Write a frame, or raise and leave all earlier frames readable."""
-        with self._lock, explaining(self._folder):
-            segment = self._idle.pop() if self._idle else _Segment(self._folder)
+        with self._lock, explaining(self.folder):
+            segment = self._idle.pop() if self._idle else _Segment(self.folder)
             try:
                 segment.append(draft)
             except BaseException:
                 # The file may now end in half a frame, which readers ignore only as long as nothing follows it.
                 with contextlib.suppress(OSError):
-                    segment.file.close() if segment.size else segment.file.discard()
+                    self._finish(segment)
                 raise
             if segment.size < SEGMENT_BYTES:
                 self._idle.append(segment)
             else:
-                segment.file.close()
+                self._finish(segment)
 
     def flush(self) -> None:
         """Make all frames so far outlive the process."""
-        with self._lock, explaining(self._folder):
-            segments, self._idle = self._idle, []
-            self._idle += [segment for segment in segments if segment.file.flush()]
 
     def close(self) -> None:
-        """Flush, and let go of the files."""
-        with self._lock, explaining(self._folder):
+        """Flush, and let go of the files. A later frame starts a new one."""
+        with self._lock, explaining(self.folder):
             while self._idle:
-                self._idle.pop().file.close()
+                self._finish(self._idle.pop())
+
+    def finished(self, path: str) -> None:
+        """Hear of a file that will not grow any more."""
+
+    def _finish(self, segment: "_Segment") -> None:
+        segment.file.close()
+        if segment.size:
+            self.finished(segment.path)
+        else:
+            os.remove(segment.path)
 
 
 class _Segment:
     def __init__(self, folder: str) -> None:
         # No host's name goes in here: one with "tfevents" in it would stop TensorBoard from loading the run's scalars.
         now = datetime.datetime.now(datetime.timezone.utc)
-        self.file = storage.create_file(folder, f"{now:%Y%m%d-%H%M%S-%f}-{os.urandom(6).hex()}.tvr")
+        self.path = os.path.join(folder, f"{now:%Y%m%d-%H%M%S-%f}-{os.urandom(6).hex()}.tvr")
+        os.makedirs(folder, exist_ok=True)
+        self.file = open(self.path, "xb", buffering=0)  # noqa: SIM115
         self.size = 0
+        """Up to the end of the last whole frame."""
 
     def append(self, draft: Draft) -> None:
         start = b"" if self.size else file_header()
         offset = self.size + len(start)
         if draft.length <= _ONE_WRITE_BYTES:
-            self.file.append(b"".join([start, *draft.stored(offset)]))  # type: ignore[list-item]
+            self._write(b"".join([start, *draft.stored(offset)]))
         else:
-            self.file.append(start)
+            self._write(start)
             for piece in draft.stored(offset):
-                self.file.append(piece)
+                self._write(piece)
         self.size = offset + draft.length
+
+    def _write(self, data: Buffer) -> None:
+        while data:
+            data = data[self.file.write(data) :]

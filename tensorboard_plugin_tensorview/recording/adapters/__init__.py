@@ -54,7 +54,9 @@ class _Converter:
         if registered := registered_parts(value):
             return self._registered(value, *registered)
         if isinstance(value, np.ndarray | np.generic):
-            holds_arrays = value.dtype == object and any(isinstance(cell, np.ndarray) for cell in value.flat)
+            holds_arrays = value.dtype == object and any(
+                isinstance(cell, np.ndarray) for cell in np.asarray(value).flat
+            )
             return to_node(value.tolist(), self) if holds_arrays else None
         for adapter in loaded_adapters():
             node: Node | None = adapter.convert(value)
