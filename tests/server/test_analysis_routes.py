@@ -1,0 +1,128 @@
+import contextlib
+import json
+import socket
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from tests.support.server import serve, wait_for
+
+MATRIX = np.arange(24, dtype=np.float32).reshape(4, 6) - np.float32(3.1)
+MATRIX[3, 4:] = np.nan, -np.inf
+
+
+@pytest.fixture(scope="module")
+def logdir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("analysis")
+    np.save(folder / "x.npy", MATRIX)
+    np.save(folder / "changing.npy", np.zeros(3))
+    np.save(folder / "ids.npy", np.array([[2**62 + 1, 5], [-(2**63), 7]]))
+    np.save(folder / "words.npy", np.array(["", "tensor", "view"]))
+    np.save(folder / "cube.npy", np.arange(8, dtype=np.int16).reshape(2, 2, 2))
+    # A hole in the file system: it takes minutes to go over, and no space.
+    np.lib.format.open_memmap(folder / "huge.npy", "w+", np.float32, (1 << 18, 1 << 18))
+    yield folder
+    (folder / "huge.npy").unlink()
+
+
+@pytest.fixture(scope="module")
+def server(logdir):
+    with serve(logdir) as running:
+        yield running
+
+
+def test_stats(server):
+    got = server.get("stats", run=".", tensor="x.npy")
+    finite = MATRIX[np.isfinite(MATRIX)].astype(float)
+    assert [got[name] for name in ("count", "nan", "posinf", "neginf", "zero", "negative")] == [24, 1, 0, 1, 0, 4]
+    assert [got[name] for name in ("min", "max", "argmin", "argmax")] == [-3.1, 17.9, [0, 0], [3, 3]]
+    assert (got["mean"], got["std"]) == pytest.approx((finite.mean(), finite.std()), rel=1e-14)
+    assert server.get("stats", run=".", tensor="ids.npy")["max"] == str(2**62 + 1)
+    assert server.get("stats", run=".", tensor="words.npy")["max_length"] == 6
+
+
+def test_histogram(server):
+    got = server.get("histogram", run=".", tensor="cube.npy", bins=2)
+    assert got == {"edges": [0, 4, 8], "counts": [4, 4], "robust": [0, 7]}
+
+
+def test_overview_in_json(server):
+    got = server.get("overview", run=".", tensor="x.npy", height=2, width=6, slicing="::-1, 3:")
+    assert got == {"block": [2, 1], "values": [[17.9, "NaN", "-Infinity"], [5.9, 6.9, 7.9]]}
+    got = server.get("overview", run=".", tensor="ids.npy", height=2, width=1)
+    assert got["values"] == [[str(2**62 + 1)], [str(-(2**63))]]
+
+
+def test_overview_in_binary(server):
+    query = {"run": ".", "tensor": "cube.npy", "height": 1, "width": 2, "format": "binary"}
+    _, headers, body = server.raw("overview", **query, plane="0,2", envelope="true")
+    assert json.loads(headers["X-Overview"]) == {"shape": [1, 2], "block": [2, 1], "type": "float32", "masked": False}
+    assert np.frombuffer(body, "<f4").tolist() == [4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7]
+
+
+def test_overview_of_what_is_not_stored(server):
+    query = {"run": ".", "tensor": "x.npy", "reduce": "max", "over": 0, "within": "0:0", "slicing": ":, :2"}
+    assert server.get("overview", **query)["values"] == [[None, None]]
+    _, headers, body = server.raw("overview", **query, format="binary")
+    assert json.loads(headers["X-Overview"])["masked"]
+    assert body[8:] == b"\1\1"
+
+
+def test_find(server):
+    got = server.get("find", run=".", tensor="x.npy", what="nonfinite", slicing="2:, ::-1", after="3,4")
+    assert got == {
+        "count": 2,
+        "offset": 1,
+        "indices": [[3, 5]],
+        "values": ["-Infinity"],
+        "pattern": "2 values, all in row 3",
+    }
+    assert server.get("find", run=".", tensor="ids.npy", what="above", threshold=2**62)["indices"] == [[0, 0]]
+    assert server.get("find", run=".", tensor="words.npy", what="text", text="ie")["values"] == ["view"]
+
+
+@pytest.mark.parametrize(
+    ("route", "query", "status", "cause"),
+    [
+        ("overview", {"height": 0}, 400, "from 1"),
+        ("overview", {"slicing": "None"}, 400, "2-D slice"),
+        ("overview", {"format": "png"}, 400, "json or binary"),
+        ("overview", {"format": "binary", "plane": "1,0"}, 400, "ascending"),
+        ("overview", {"height": 10**5, "width": 10**5}, 413, "smaller slice"),
+        ("histogram", {"scale": "cubic"}, 400, "linear or log"),
+        ("histogram", {"bins": 10**6}, 413, "limit"),
+        ("find", {"what": "gold"}, 400, "nonfinite"),
+        ("find", {"what": "above"}, 400, "threshold"),
+        ("find", {"what": "above", "threshold": "1,5"}, 400, "not a number"),
+        ("find", {"what": "text", "text": "a"}, 400, "no text"),
+        ("find", {"what": "nan", "after": "1"}, 400, "each axis"),
+        ("find", {"what": "nan", "limit": 10**9}, 413, "limit"),
+        ("stats", {"reduce": "median"}, 400, "absmax"),
+        ("stats", {"reduce": "sum", "over": 2}, 400, "no axis 2"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_reading(server, route, query, status, cause):
+    got, body = server.request(route, run=".", tensor="huge.npy", **query)
+    assert got == status
+    assert cause in body["error"]["message"]
+
+
+def test_cached_results_follow_a_changed_file(server, logdir):
+    assert server.get("stats", run=".", tensor="changing.npy")["max"] == 0
+    np.save(logdir / "changing.npy", np.ones(3))
+    wait_for(lambda: server.request("stats", run=".", tensor="changing.npy")[1].get("max") == 1)
+
+
+def test_long_jobs_show_progress_let_views_through_and_stop_when_left(server):
+    jobs = {"a": "stats?", "b": "overview?", "c": "find?what=top&", "d": "view?reduce=std&over=0&"}
+    with contextlib.ExitStack() as connections:
+        for ticket, job in jobs.items():
+            client = connections.enter_context(socket.create_connection(("127.0.0.1", urlsplit(server.url).port)))
+            client.sendall(
+                f"GET /data/plugin/tensorview/{job}run=.&tensor=huge.npy&ticket={ticket} HTTP/1.0\r\n\r\n".encode()
+            )
+        wait_for(lambda: all(server.get("progress", ticket=ticket)["done"] for ticket in jobs))
+        assert server.get("view", run=".", tensor="huge.npy", slicing="-1, :2")["values"] == [0, 0]
+        assert all(server.get("progress", ticket=ticket)["done"] < 1 << 36 for ticket in jobs)
+    wait_for(lambda: all(server.get("progress", ticket=ticket)["done"] is None for ticket in jobs), 20)
