@@ -44,11 +44,8 @@ def adding(folder: Path) -> None:
         their_large = timed(theirs.add_tensor, theirs.flush, large, 1, 3)
         our_small = timed(ours.add, ours.flush, small, SMALL_ADDS, 3)
         their_small = timed(theirs.add_tensor, theirs.flush, small, SMALL_ADDS, 3)
-    with open(folder / "raw", "wb", buffering=0) as file:
-        raw = seconds(lambda: file.write(large.numpy()), 9)
     report("add and flush 16 MiB", our_large * 1000, "ms")
     report("  faster than torch's add_tensor", their_large / our_large, "x", at_least=50)
-    report("  as long as a bare write of the bytes", our_large / raw, "x")
     report("add 8 x 8 values", our_small * 1e6, "us")
     report("  faster than torch's add_tensor", their_small / our_small, "x")
 
