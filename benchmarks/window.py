@@ -1,6 +1,6 @@
 """A 64 x 64 window through HTTP: of a small and a large tensor, and beside TensorBoard's data provider."""
 
-import itertools
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +17,16 @@ def matrix(side: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((side, side), np.float32)
 
 
-def window_seconds(server: Server, run: str, tensor: str, side: int) -> float:
-    """Time windows at places that differ each time, so that no cache could hold them."""
-    places = itertools.cycle(np.random.default_rng(1).integers(0, side - 64, (200, 2)).tolist())
+def window_seconds(server: Server, tensor: str, sides: dict[str, int]) -> list[float]:
+    """Return the median time in each run. The runs take turns, at places that no cache could foresee."""
+    random = np.random.default_rng(1)
 
-    def fetch() -> None:
-        row, column = next(places)
+    def fetch(run: str) -> None:
+        row, column = random.integers(0, sides[run] - 64, 2)
         status, _, _ = server.raw("view", run=run, tensor=tensor, slicing=f"{row}:{row + 64}, {column}:{column + 64}")
         assert status == 200
 
-    return seconds(fetch, 200)
+    return list(np.median([[seconds(partial(fetch, run), 1) for run in sides] for _ in range(200)], axis=0))
 
 
 def write_event(folder: Path, values: np.ndarray) -> None:
@@ -69,10 +69,10 @@ def main() -> None:
         write_event(folder / "events", matrix(event_side))
         with serve_tab_only(folder) as server:
             for label, tensor in {".npy": "x.npy", "recording": "x"}.items():
-                small, large = (window_seconds(server, run, tensor, side) for run, side in sides.items())
+                small, large = window_seconds(server, tensor, sides)
                 report(f"window of 1 GiB, {label}", large * 1000, "ms")
                 report(f"window of 1 GiB / of 1 MiB, {label}", large / small, "x", at_most=1.5)
-            ours = window_seconds(server, "events", "x", event_side)
+            (ours,) = window_seconds(server, "x", {"events": event_side})
         report("window of 255 MiB in an event file", ours * 1000, "ms")
         report(
             "the same through TensorBoard's data provider / ours",

@@ -40,6 +40,13 @@ def test_floats_read_back_the_same(array):
     assert np.isnan(back[~numbers]).all()
 
 
+def test_the_digits_are_numpys_shortest():
+    random = np.random.default_rng(0).integers(0, 0x7F800000, 50_000, np.uint32).view(np.float32)
+    edges = np.float32([*2.0 ** np.arange(-149, 128), *10.0 ** np.arange(-44, 39)])
+    values = np.concatenate([random, -edges, np.nextafter(edges, 0), np.nextafter(edges, np.inf)])
+    assert to_wire(values) == [float(str(value)) for value in values]
+
+
 def test_the_float32_that_a_double_would_round_wrongly():
     values = np.uint32([0x15AE43FD, 0x15AE43FE]).view(np.float32)
     assert np.float32(to_wire(values)).tobytes() == values.tobytes()
