@@ -25,6 +25,9 @@ from .tf.records import FRAME_BYTES, HEADER_BYTES, Batch, Record, RecordReader, 
 
 MAX_EXAMPLE_BYTES = 256 * MIB
 MAX_FEATURES = 100_000
+# Decoding takes many times a record's size, so above this size a record may not be 100 times that of its whole file.
+MAX_HIGHLY_COMPRESSED_BYTES = 16 * MIB
+_HIGH_COMPRESSION = 100
 
 # What indexing decodes of a file's first bytes is cached. More would only push everything else out.
 _CACHED_PREFIX_BYTES = 64 * MIB
@@ -84,11 +87,12 @@ class ExampleSource(Source):
             )
 
     def _add_large(self, table: "_Table", record: Record) -> None:
+        limit = min(MAX_EXAMPLE_BYTES, max(MAX_HIGHLY_COMPRESSED_BYTES, _HIGH_COMPRESSION * self.blob.size))
         try:
-            if record.payload.size > MAX_EXAMPLE_BYTES:
+            if record.payload.size > limit:
                 raise FormatError(
                     f"the record at byte {record.offset} has {record.payload.size} bytes, "
-                    f"past the limit of {MAX_EXAMPLE_BYTES // MIB} MiB: it is left out"
+                    f"past the limit of {limit // MIB} MiB for a file of this size: it is left out"
                 )
             table.add(record.offset, [record.read()])
         except FormatError as error:

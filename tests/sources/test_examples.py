@@ -167,6 +167,12 @@ def test_limits(path, monkeypatch):
         index(path)
 
 
+def test_a_record_that_is_a_compression_bomb_is_left_out(path):
+    source = index(write(path, [bytes(examples.MAX_HIGHLY_COMPRESSED_BYTES + 1), example(x=[1])], "GZIP"))
+    assert values(source) == {"x": [[None], [1]]}
+    assert "past the limit of 16 MiB" in source.problems[0]
+
+
 def test_a_long_file_is_indexed_in_slices(path, monkeypatch):
     monkeypatch.setattr(examples, "SLICE_SECONDS", -1)
     source = open_source(LocalFile(write(path, [example(x=[1])] * 3000)), path.name)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tensorboard_plugin_tensorview.catalog.catalog import Catalog
 from tensorboard_plugin_tensorview.core.errors import TooLargeError
 from tensorboard_plugin_tensorview.sources import tfdbg
 from tests.support.sources import check_contract, index, tensors_of
@@ -51,15 +52,16 @@ def test_eager_outputs(files, tmp_path):
     check_contract(files[0], expected, tmp_path)
 
 
-def test_times_give_the_order_of_execution_across_both_files(files):
-    series = sorted((one for file in files for one in index(file).series), key=lambda one: one.times[0])
-    found = [one for one in series if one.name.endswith(("block/Sqrt:0", "Square:0"))]
-    assert [(one.name.split("_")[0], one.open(one.places[0]).read().tolist()) for one in found] == [
+def test_both_files_are_listed_together_in_the_order_of_execution(files):
+    catalog = Catalog.of(str(files[0].parent))
+    run = catalog.run(".")
+    names = [name for name, _, _ in run.listing().tensors if name.endswith(("block/Sqrt:0", "Square:0"))]
+    assert [(name.split("_")[0], run.write(name).tensor.read().tolist()) for name in names] == [
         ("graph", [2, 2]),
         ("eager", [16, 16]),
         ("graph", [4, 4]),
     ]
-    assert len({one.name for one in series}) == len(series)
+    assert not catalog.problems()
 
 
 def test_an_output_is_not_given_the_number_of_one_that_was_filtered_out(tmp_path):

@@ -15,6 +15,8 @@ from .fields import Message, parse
 from .records import LARGE_RECORD_BYTES, Batch, Record, RecordReader, bad_checksum
 from .tensor_proto import LargeProtoTensor, ProtoTensor, header_of
 
+_STRETCH = 20
+
 
 class TensorLog(LogSource):
     """Keeps where each tensor lies, and nothing of the other records."""
@@ -50,14 +52,23 @@ class TensorLog(LogSource):
         while (found := self._reader.take()) is not None:
             if isinstance(found, Record):
                 self._note_record(found.offset, found)
-            elif not isinstance(found, Batch):
+            elif isinstance(found, Batch):
+                self._note_batch(found)
+            else:
                 self.complain(found.message)
-            elif not self.can_skip(found.payloads):
-                for offset, payload in zip(found.offsets, found.payloads, strict=True):
-                    self._note_record(offset, payload)
             if time.monotonic() > deadline:
                 return True
         return False
+
+    def _note_batch(self, batch: Batch) -> None:
+        if self.can_skip(batch.payloads):
+            return
+        # A few tensors among many scalars leave most short stretches free of them.
+        for start in range(0, len(batch.offsets), _STRETCH):
+            stretch = slice(start, start + _STRETCH)
+            if not self.can_skip(batch.payloads[stretch]):
+                for offset, payload in zip(batch.offsets[stretch], batch.payloads[stretch], strict=True):
+                    self._note_record(offset, payload)
 
     def _note_record(self, offset: int, record: bytes | Record) -> None:
         self._offset = offset

@@ -188,8 +188,8 @@ def _first_header(data: bytes) -> int | None:
     """Try every position at once. A CRC is linear, so that of eight bytes is the XOR of a table entry for each."""
     count = len(data) - HEADER_BYTES + 1
     octets = np.frombuffer(data, np.uint8)
-    # No record has 2^40 bytes. Without this, one position in four billion would pass by chance.
-    starts = np.flatnonzero(_words(data)[4 : 4 + count] < 256)
+    # No record has 2^40 bytes, which rules out nearly all of noise, and the second test rules out runs of zeros.
+    starts = np.flatnonzero((_words(data)[4 : 4 + count] < 256) & (_words(data)[8 : 8 + count] != 0))
     checksums = np.full(len(starts), google_crc32c.value(bytes(8)), np.uint32)
     for place, table in enumerate(_checksum_tables()):
         checksums ^= table[octets[starts + place]]
