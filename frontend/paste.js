@@ -32,7 +32,7 @@ export function PasteDialog({ onClose }) {
     h(
       "p",
       { class: "muted" },
-      "JSON, or numpy, torch, TensorFlow or JAX values as Python prints them. They are kept until TensorBoard stops.",
+      "JSON, or numpy, torch, TensorFlow or JAX values as Python prints them. Nothing is written to the logdir.",
     ),
     h("textarea", {
       ref: box,

@@ -1,6 +1,6 @@
 /** What a view shows, and the props that every view and panel receives. */
 import { getJson } from "./api.js";
-import { pickText, slicingText } from "./axes.js";
+import { cellSelection, pickText, slicingText, spanOf } from "./axes.js";
 
 /** @import { Options } from "./api.js" */
 /** @import { Cell, Role, Selection, Span } from "./axes.js" */
@@ -80,4 +80,18 @@ export async function fetchLabels({ query, description }, axis, span, options) {
 export async function fetchValues(subject, selection, options) {
   const { shape, values } = await getJson("view", sliceParams(subject, selection), options);
   return [values].flat(shape.length);
+}
+
+/**
+ * One cell in full, with its label on each axis (a list of one, or null) and the description it belongs to.
+ * @param {Subject} subject @param {Cell} cell @param {Options} [options]
+ */
+export async function fetchCell(subject, cell, options) {
+  /** @type {Promise<{value: Wire, exact: string | null, bits: Record<string, string>[]}>} */
+  const asked = getJson("cell", sliceParams(subject, cellSelection(cell)), options);
+  const [answer, ...labels] = await Promise.all([
+    asked,
+    ...cell.map((index, axis) => fetchLabels(subject, axis, spanOf({ index }), options)),
+  ]);
+  return { ...answer, cell, labels, description: subject.description };
 }

@@ -73,10 +73,12 @@ function look(track, size, position) {
     /** The end stays the end when entries grow. @param {number} pixel */
     scrolledTo: (pixel) =>
       pixel <= 0 ? 0 : pixel >= travel - 1 ? Infinity : track.positionAt((pixel / travel) * most),
-    /** A neighbour comes just into sight; a far entry goes to the middle. @param {number} index */
-    showing(index) {
+    /** @param {number} index */
+    isNear: (index) => index >= first - 1 && index <= end,
+    /** A near entry comes just into sight; a far one goes to the middle. @param {number} index @param {boolean} near */
+    showing(index, near) {
       const [start, stop] = [track.pixelOf(index), track.pixelOf(index + 1)];
-      const near = index >= first - 1 && index <= end;
+
       const pixel = near ? Math.min(start, Math.max(offset, stop - room)) : Math.min(start, (start + stop - room) / 2);
       return track.positionAt(clamp(pixel, 0, most));
     },
@@ -96,13 +98,15 @@ export function useViewport(rowTrack, columnTrack, target, shared) {
   const { width, height } = useSize(ref);
   const rows = look(rowTrack, height, position[0]);
   const columns = look(columnTrack, width, position[1]);
-  const memory = useRef({ top: 0, left: 0, following: false }).current;
+  const memory = useRef({ top: 0, left: 0, following: false, near: [true, true] }).current;
 
   useLayoutEffect(() => {
     memory.following = true;
+    if (target) memory.near = [rows.isNear(target[0]), columns.isNear(target[1])];
   }, [String(target)]);
   useLayoutEffect(() => {
-    if (target && memory.following && height) scroll.set([rows.showing(target[0]), columns.showing(target[1])]);
+    if (!target || !memory.following || !height) return;
+    scroll.set([rows.showing(target[0], memory.near[0]), columns.showing(target[1], memory.near[1])]);
   }, [String(target), width, height, rows.inset, columns.inset, columns.pixelOf(columns.count)]);
 
   useLayoutEffect(() => {
@@ -146,5 +150,5 @@ export function useViewport(rowTrack, columnTrack, target, shared) {
         h("div", { class: "pinned", style: { width, height }, role: "none" }, content),
       ),
     );
-  return { rows, columns, frame, ref };
+  return { rows, columns, frame, ref, scroll };
 }

@@ -1,10 +1,9 @@
 /** The chosen cell: where it is, its exact value and its bits. */
-import { getJson } from "../api.js";
-import { cellSelection, firstCell, sizeOf, slicingText, spanOf } from "../axes.js";
+import { firstCell, sizeOf, slicingText } from "../axes.js";
 import { cellPanels } from "../extensions.js";
 import { formatCount, formatLabel, formatShape, isInexact } from "../format.js";
 import { useLoad } from "../request.js";
-import { axisName, fetchLabels, sliceParams } from "../subject.js";
+import { axisName, fetchCell } from "../subject.js";
 import { Field } from "../ui/field.js";
 import { Status } from "../ui/status.js";
 import { copyText } from "../ui/toast.js";
@@ -13,18 +12,7 @@ import { h } from "../vendor/preact.js";
 import { fetchTsv } from "../views/tsv.js";
 import { parseIndex } from "./slice_controls.js";
 
-/** @import { Options } from "../api.js" */
-/** @import { Cell } from "../axes.js" */
 /** @import { Subject, ViewProps } from "../subject.js" */
-
-/** @param {Subject} subject @param {Cell} cell @param {Options} options */
-async function loadCell(subject, cell, options) {
-  const [answer, ...labels] = await Promise.all([
-    getJson("cell", sliceParams(subject, cellSelection(cell)), options),
-    ...cell.map((index, axis) => fetchLabels(subject, axis, spanOf({ index }), options)),
-  ]);
-  return { ...answer, cell, labels, description: subject.description };
-}
 
 /** Indices for all axes, or only for those that the slice spans. @param {string} text @param {Subject} subject */
 function parseCell(text, { description, selection, roles }) {
@@ -37,14 +25,14 @@ function parseCell(text, { description, selection, roles }) {
   return cell;
 }
 
-/** @param {Awaited<ReturnType<typeof loadCell>>} loaded */
+/** @param {Awaited<ReturnType<typeof fetchCell>>} loaded */
 function details({ value, exact, bits, cell, labels, description }) {
-  const named = /** @type {Cell} */ (cell).map((index, axis) => {
+  const named = cell.map((index, axis) => {
     if (!description.axes[axis] && !labels[axis]) return null;
     const text = [index, ...(labels[axis] ?? []).map(formatLabel)].join("  ");
     return [h("dt", null, axisName(description, axis)), h("dd", { class: "mono spaced" }, text)];
   });
-  const words = /** @type {Record<string, string>[]} */ ([bits ?? []].flat()).map((word) =>
+  const words = bits.map((word) =>
     h(
       "div",
       { class: "bits" },
@@ -60,7 +48,7 @@ function details({ value, exact, bits, cell, labels, description }) {
         "details",
         null,
         h("summary", null, "Exact value and bits"),
-        isInexact(description.dtype) && h("p", { class: "mono" }, [exact].flat().join(", ")),
+        isInexact(description.dtype) && h("p", { class: "mono" }, exact),
         words,
       ),
   ];
@@ -71,7 +59,7 @@ export function CellPanel(props) {
   const { subject, focus, range, onFocus } = props;
   const { query, description } = subject;
   const loaded = useLoad(focus && [query, description.version, focus], (options) =>
-    loadCell(subject, focus ?? [], options),
+    fetchCell(subject, focus ?? [], options),
   );
   return h(
     "section",

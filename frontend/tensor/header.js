@@ -1,22 +1,33 @@
 /** The tensor's name and facts, and the ways to take the view elsewhere. */
 import { linkTo } from "../address.js";
-import { routeUrl } from "../api.js";
+import { request, routeUrl } from "../api.js";
 import { formatShape } from "../format.js";
 import { useRuns } from "../runs.js";
 import { patched, stateStore } from "../state.js";
 import { sliceParams } from "../subject.js";
-import { copyText } from "../ui/toast.js";
+import { copyText, toast } from "../ui/toast.js";
 import { h } from "../vendor/preact.js";
 import { pythonFor } from "./python.js";
 
+/** @import { Params } from "../api.js" */
 /** @import { Subject } from "../subject.js" */
 
 const FORMATS = { npy: "NumPy (.npy)", csv: "CSV", json: "JSON" };
 
+/** A refused download gives no reason, so the start of the answer is checked first. @param {Params} params */
+async function save(params) {
+  try {
+    await (await request("export", params)).body?.cancel();
+    Object.assign(document.createElement("a"), { href: routeUrl("export", params), download: "" }).click();
+  } catch (error) {
+    toast(`Could not export: ${/** @type {Error} */ (error).message}`);
+  }
+}
+
 /** @param {Subject} subject */
 function exportMenu(subject) {
-  const links = Object.entries(FORMATS).map(([format, label]) =>
-    h("a", { href: routeUrl("export", { ...sliceParams(subject), format }), download: "" }, label),
+  const choices = Object.entries(FORMATS).map(([format, label]) =>
+    h("button", { class: "quiet", onClick: () => save({ ...sliceParams(subject), format }) }, label),
   );
   /** @param {MouseEvent} event */
   const close = (event) => /** @type {HTMLElement} */ (event.currentTarget).hidePopover();
@@ -26,7 +37,7 @@ function exportMenu(subject) {
       { popovertarget: "export", disabled: !subject.description.has_values, title: "Save this slice" },
       "Export",
     ),
-    h("div", { id: "export", class: "menu", popover: "auto", onClick: close }, links),
+    h("div", { id: "export", class: "menu", popover: "auto", onClick: close }, choices),
   ];
 }
 

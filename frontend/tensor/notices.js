@@ -33,7 +33,7 @@ export function Notices({ shown: { query, description, state } }) {
   );
 }
 
-/** In place of a view, at a step that holds statistics only. @param {{shown: Shown}} props */
+/** In place of a view, at a step without values. A note says why. @param {{shown: Shown}} props */
 export function StatisticsOnly({ shown: { description, steps } }) {
   const { step, summary } = description;
   const stored = stepsWithValues(steps);
@@ -43,7 +43,7 @@ export function StatisticsOnly({ shown: { description, steps } }) {
   const facts = Object.entries(summary ?? {}).filter(([, value]) => value !== null);
   return h(
     Message,
-    { title: `Step ${step} has statistics only` },
+    { title: summary ? `Step ${step} has statistics only` : "This tensor holds no values" },
     h(
       "dl",
       { class: "facts" },
@@ -54,6 +54,5 @@ export function StatisticsOnly({ shown: { description, steps } }) {
       { class: "row" },
       near.map((each) => h("button", { onClick: () => goToStep(each) }, `Open step ${each}, which has values`)),
     ),
-    h("p", null, "To store values more often, record with ", h("code", null, "tv.watch(model, logdir, every=N)"), "."),
   );
 }

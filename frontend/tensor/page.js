@@ -100,17 +100,7 @@ function Tensor({ shown, state, leaving }) {
         h("div", { class: "view" }, h(view.Component, props)),
       )
     : description.has_values
-      ? h(
-          Message,
-          { title: "No values here" },
-          h(
-            "p",
-            null,
-            description.shape.includes(0)
-              ? "This tensor has an axis of length 0."
-              : "This slice is empty. Widen it in the Slice box.",
-          ),
-        )
+      ? h(Message, { title: "This tensor is empty" }, "It has an axis of length 0. Try another step or tensor.")
       : h(StatisticsOnly, { shown });
   return h(
     "div",

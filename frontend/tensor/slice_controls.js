@@ -82,6 +82,9 @@ export function SliceControls(props) {
   async function apply(slicing, signal) {
     if (!slicing) return onSelect(defaultSelection(shape), []);
     const typed = /** @type {Description} */ (await getJson("describe", { ...query, slicing }, { signal })).selection;
+    const empty = typed.findIndex((pick, axis) => spanOf(pick).count === 0 && shape[axis] > 0);
+    if (empty >= 0)
+      throw new Error(`This takes nothing of ${axisName(description, empty)}, which has ${shape[empty]} entries.`);
     // Other axes than before are laid out in numpy's order.
     const sameAxes = typed.every((pick, axis) => "index" in pick === (roles[axis] === "index"));
     onSelect(typed, sameAxes ? roles : []);

@@ -186,7 +186,7 @@ export function Browser() {
     h(Tree, {
       rows,
       selected,
-      selectedKey: JSON.stringify([run, tensor, search, selected >= 0]),
+      selectedKey: JSON.stringify([run, tensor, search]),
       isOpen,
       onToggle,
       onActivate,

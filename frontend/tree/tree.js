@@ -29,10 +29,11 @@ const folds = ({ kind }) => kind === "run" || kind === "group";
  * @param {(row: Row) => ComponentChildren} props.control What a run's row ends with.
  */
 export function Tree({ rows, selected, selectedKey, isOpen, onToggle, onActivate, control }) {
-  const [wanted, setCursor] = useState(0);
-  const cursor = clamp(wanted, 0, rows.length - 1);
+  // Until the user moves it, the cursor stays with the selected row, which shifts as other runs load.
+  const [moved, setCursor] = useState(/** @type {number | null} */ (null));
+  const cursor = clamp(moved ?? selected, 0, rows.length - 1);
   const cursorId = useId();
-  useLayoutEffect(() => setCursor(Math.max(0, selected)), [selectedKey]);
+  useLayoutEffect(() => setCursor(null), [selectedKey]);
   const viewport = useViewport(evenTrack(rows.length, ROW_HEIGHT, 0), evenTrack(1, 1, 0), [cursor, 0]);
 
   /** @param {KeyboardEvent} event */

@@ -39,7 +39,8 @@ export function Field({ label, value, onCommit, placeholder, characters, shortcu
     h("input", {
       ref: input,
       type: "text",
-      class: "mono",
+      class: draft?.typing ? "mono unapplied" : "mono",
+      title: draft?.typing ? "Enter applies it, Escape restores it" : undefined,
       style: characters ? `width: calc(${characters}ch + 20px)` : undefined,
       "aria-label": label,
       "aria-invalid": Boolean(draft?.error),

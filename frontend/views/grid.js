@@ -8,7 +8,7 @@ import { useTiles } from "../table/tiles.js";
 import { evenTrack, useViewport } from "../table/viewport.js";
 import { copyText } from "../ui/toast.js";
 import { Value } from "../ui/value.js";
-import { useLayoutEffect, useMemo, useState } from "../vendor/hooks.js";
+import { useLayoutEffect, useMemo, useRef, useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { gridLayout, offsetIn } from "./grid_layout.js";
 import { fetchTsv } from "./tsv.js";
@@ -85,6 +85,20 @@ export function Grid({ subject, focus, range, colour, digits, onFocus, scroll })
     scroll,
   );
   const { rows, columns } = viewport;
+
+  // The scroll position outlasts a move to another step, plane or tensor of this shape, but not to another slice.
+  const origin = JSON.stringify([
+    roles,
+    layout.spans.map((span, axis) => roles[axis] === "index" || [span.start, span.step]),
+  ]);
+  const now = { origin, tensor: query.tensor, shape: String(description.shape) };
+  const before = useRef(now);
+  useLayoutEffect(() => {
+    const { origin, tensor, shape } = before.current;
+    before.current = now;
+    if (!focus && (origin !== now.origin || (tensor !== now.tensor && shape !== now.shape)))
+      viewport.scroll.set([0, 0]);
+  });
 
   const geometry = [roles, selection.map((pick) => ("index" in pick ? null : pick))];
   const ids = rows.visible.flatMap((row) => columns.visible.map((column) => layout.locate(row, column).id));

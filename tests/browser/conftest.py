@@ -18,7 +18,8 @@ expect.set_options(timeout=30_000)
 def chromium():
     with sync_playwright() as playwright:
         # Without a system Chromium, Playwright uses the one that `playwright install chromium` fetches.
-        browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
+        path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=path, ignore_default_args=["--hide-scrollbars"])
         yield browser
         browser.close()
 

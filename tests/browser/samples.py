@@ -4,6 +4,8 @@ import numpy as np
 import scipy.sparse
 
 import tensorboard_plugin_tensorview as tv
+from tensorboard_plugin_tensorview.core.tensor import ArrayTensor
+from tensorboard_plugin_tensorview.recording.recorder import Recorder
 
 CUBE = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
 TOKENS = ["The", " cat", " sat", "\n"]
@@ -14,12 +16,8 @@ SIDE = 100_000
 LENGTH = 10**9
 
 
-def with_holes(path, shape, planted):
-    """A huge .npy file of zeros that takes no room on disk."""
-    array = np.lib.format.open_memmap(path, "w+", np.uint8, shape)
-    for index, value in planted.items():
-        array[index] = value
-    array.flush()
+def sparse(shape, entries):
+    return scipy.sparse.coo_matrix((list(entries.values()), tuple(zip(*entries, strict=True))), shape=shape)
 
 
 def write_files(folder):
@@ -31,8 +29,6 @@ def write_files(folder):
     np.save(folder / "ids.npy", np.array([2**63 - 1, -(2**53) - 1]))
     np.save(folder / "complex.npy", np.array([3 - 4j, -1 + 0j], np.complex64))
     np.save(folder / "empty.npy", np.zeros((0, 3)))
-    with_holes(folder / "square.npy", (SIDE, SIDE), {(-1, -1): 9, (0, -1): 7, (-1, 0): 8, (54_321, 12_345): 5})
-    with_holes(folder / "long.npy", (LENGTH,), {-1: 9, 123_456_789: 5})
     (folder / "broken.npy").write_bytes(b"\x93NUMPY\x01\x00\x10\x00not a header at all")
 
 
@@ -40,18 +36,33 @@ def write_recording(folder):
     with tv.Writer(folder) as writer:
         for step in (0, 10, 20):
             writer.add("weights", CUBE + 100 * step, step=step)
-        writer.add("attention", ATTENTION, axes=["head", "query", "key"], labels={"query": TOKENS, "key": TOKENS}, step=0)
+        writer.add(
+            "attention", ATTENTION, axes=["head", "query", "key"], labels={"query": TOKENS, "key": TOKENS}, step=0
+        )
         writer.add("strings", np.array(STRINGS, object), step=0)
         writer.add("documents", np.array(["short", LONG_TEXT], object), step=0)
         writer.add("loss", np.float32(0.25), step=0)
         writer.add("batch", {"pair": (np.ones(2), np.zeros(3)), "lock": object()}, step=0)
-        entries = ([1.5, 0.0, -2.5], ([0, 0, 999_999], [0, 2, 999_998]))
-        writer.add("sparse", scipy.sparse.coo_matrix(entries, shape=(10**6, 10**6)), step=0)
+        writer.add("sparse", sparse((10**6, 10**6), {(0, 0): 1.5, (0, 2): 0.0, (999_999, 999_998): -2.5}), step=0)
+        last = SIDE - 1
+        planted = {(0, 0): 6, (0, last): 7, (last, 0): 8, (last, last): 9, (54_321, 12_345): 5}
+        writer.add("square", sparse((SIDE, SIDE), planted), step=0)
+        writer.add("long", sparse((LENGTH, 1), {(123_456_789, 0): 5, (LENGTH - 1, 0): 9}), step=0)
         writer.add("resumed", np.array([1, 2]), step=5)
     with tv.Writer(folder) as writer:
         writer.add("resumed", np.array([3, 4]), step=5)
 
 
+def write_statistics(folder):
+    """As `watch` does: values at step 0, and only statistics at step 1."""
+    recorder = Recorder(folder)
+    recorder.write_value("output", ArrayTensor(np.array([4.0, 5.0])), 0, 0.0)
+    columns = {"absmax": np.array([6.5])}
+    recorder.write_summary(1, 1.0, ["output"], ["float64"], [(2,)], columns, reason="Pass every=N for values.")
+    recorder.close()
+
+
 def write_samples(logdir):
+    write_statistics(logdir / "watched")
     write_files(logdir / "files")
     write_recording(logdir / "train")

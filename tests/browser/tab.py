@@ -10,7 +10,9 @@ GRID_TEXT = """grid => [...grid.querySelectorAll('[role=row]')]
 
 
 def address(server, **state):
-    fields = urllib.parse.urlencode({f"tv.{name}": value for name, value in state.items()}, quote_via=urllib.parse.quote)
+    fields = urllib.parse.urlencode(
+        {f"tv.{name}": value for name, value in state.items()}, quote_via=urllib.parse.quote
+    )
     return f"{server.url}/#tensorview{'&' if fields else ''}{fields}"
 
 

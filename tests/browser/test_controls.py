@@ -15,10 +15,12 @@ def test_a_bad_slice_keeps_the_view_and_says_why(open_tab, samples):
     expect(tab.role("textbox", "Slice")).to_have_value("[5]")
     tab.expect_cells(CUBE[1])
     tab.enter("Slice", "[0, 2:2]")
-    expect(tab.frame.get_by_text("This slice is empty")).to_be_visible()
-    expect(tab.role("alert")).to_have_count(0)
+    expect(tab.role("alert")).to_contain_text("nothing of axis 1")
     tab.enter("Slice", "")
     tab.expect_cells(CUBE[0])
+    expect(tab.role("alert")).to_have_count(0)
+    tab.choose("empty.npy")
+    expect(tab.role("heading", "This tensor is empty")).to_be_visible()
 
 
 def test_axis_controls_and_the_slice_box_stay_in_step(open_tab, samples):
@@ -57,6 +59,16 @@ def test_an_earlier_write_of_a_step_can_be_opened(open_tab, samples):
     tab.expect_cells([[1], [2]])
 
 
+def test_a_step_with_statistics_only_says_so_and_offers_values(open_tab, samples):
+    tab = open_tab(samples, run="watched", tensor="output")
+    tab.expect_cells([[4], [5]])
+    tab.click("Next step")
+    expect(tab.role("heading", "Step 1 has statistics only")).to_be_visible()
+    expect(tab.role("main")).to_contain_text(re.compile("every=N.*absmax6.5"))
+    tab.click("Open step 0, which has values")
+    tab.expect_cells([[4], [5]])
+
+
 def test_a_late_answer_never_replaces_a_newer_one(open_tab, samples):
     tab = open_tab(samples, run="train", tensor="weights", step=0)
     tab.expect_cells(CUBE[0])
@@ -82,8 +94,12 @@ def test_the_slice_is_fitted_to_other_tensors_and_not_lost(open_tab, samples):
     tab.expect_cells(CUBE[1, 1:, :2])
     tab.choose("line.npy")
     tab.expect_cells([[7], [8], [9]])
+    expect(tab.page).to_have_url(re.compile("line.npy"))
     tab.choose("wider.npy")
     tab.expect_cells(wider[2, 1:, :2])
+    expect(tab.page).to_have_url(re.compile("wider.npy"))
+    tab.page.go_back()
+    tab.expect_cells([[7], [8], [9]])
 
 
 def test_another_shape_and_a_complex_part(open_tab, samples):

@@ -42,9 +42,9 @@ def test_numbers_are_never_changed_or_cut(open_tab, samples):
 
 
 def test_every_corner_of_a_huge_matrix_is_in_reach(open_tab, samples):
-    tab = open_tab(samples, run="files", tensor="square.npy", view="grid")
+    tab = open_tab(samples, run="train", tensor="square", view="grid")
     grid = tab.role("grid")
-    expect(tab.role("gridcell").first).to_have_text("0")
+    expect(tab.role("gridcell").first).to_have_text("6")
     grid.evaluate("grid => grid.scrollTo(grid.scrollWidth, grid.scrollHeight)")
     expect(tab.role("gridcell").last).to_have_text("9")
     expect(tab.role("gridcell").last).to_be_in_viewport(ratio=0.9)
@@ -52,7 +52,7 @@ def test_every_corner_of_a_huge_matrix_is_in_reach(open_tab, samples):
     expect(tab.column_headers.last).to_have_text(str(SIDE - 1))
 
     tab.role("gridcell").last.click()
-    for key, value in [("Control+ArrowUp", "7"), ("Control+Home", "0"), ("Control+ArrowDown", "8")]:
+    for key, value in [("Control+ArrowUp", "7"), ("Control+Home", "6"), ("Control+ArrowDown", "8")]:
         grid.press(key)
         expect(tab.current_cell).to_have_text(value)
     tab.enter("Go to index", "54321, 12345")
@@ -61,7 +61,7 @@ def test_every_corner_of_a_huge_matrix_is_in_reach(open_tab, samples):
 
 
 def test_a_billion_rows_scroll_one_at_a_time(open_tab, samples):
-    tab = open_tab(samples, run="files", tensor="long.npy", view="grid", cell=123_456_789)
+    tab = open_tab(samples, run="train", tensor="long", view="grid", cell="123456789,0")
     expect(tab.current_cell).to_have_text("5")
     first = int(tab.row_headers.first.text_content())
     tab.current_cell.hover()
@@ -70,6 +70,9 @@ def test_a_billion_rows_scroll_one_at_a_time(open_tab, samples):
     tab.role("grid").evaluate("grid => grid.scrollTo(0, grid.scrollHeight)")
     expect(tab.row_headers.last).to_have_text(str(LENGTH - 1))
     expect(tab.role("gridcell").last).to_have_text("9")
+
+    tab.enter("Slice", "-1000:")
+    expect(tab.row_headers.first).to_have_text(str(LENGTH - 1000))
 
 
 def test_named_axes_show_their_labels(open_tab, samples):
@@ -88,7 +91,7 @@ def test_strings_stay_text_on_screen_and_in_a_spreadsheet(open_tab, samples):
     expect(tab.role("grid").locator(".space")).to_have_count(3)
     tab.role("grid").press("Control+a")
     tab.role("grid").press("Control+c")
-    assert tab.copied("6 values") == " two  spaces\t\n\"line\nbreak\"\t<b>bold</b>\n'=1+1\t0x ff 00"
+    assert tab.copied("6 values") == ' two  spaces\t\n"line\nbreak"\t<b>bold</b>\n\'=1+1\t0x ff 00'
 
 
 def test_a_long_string_is_copied_whole_and_read_as_text_or_hex(open_tab, samples):

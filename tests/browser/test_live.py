@@ -25,7 +25,7 @@ def logdir(board):
     server, logdir = board
     for run in logdir.iterdir():
         shutil.rmtree(run)
-    wait_for(lambda: set(server.get("runs")["runs"]) <= {"pasted"})
+    wait_for(lambda: all(run.startswith("paste ") for run in server.get("runs")["runs"]))
     return logdir
 
 

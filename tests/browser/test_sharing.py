@@ -63,9 +63,14 @@ def test_the_copied_python_reads_what_is_shown(open_tab, samples, state, expecte
     np.testing.assert_allclose(np.array(tab.cells(), float), expected, rtol=1e-6)
 
 
-def test_export_saves_the_slice(open_tab, samples):
-    tab = open_tab(samples, run="files", tensor="cube.npy", slice="1,:,::2")
+def test_export_saves_the_slice_or_says_why_not(open_tab, samples):
+    tab = open_tab(samples, run="files", tensor="cube.npy", slice="1,:,::2", rank=3)
     tab.click("Export")
     with tab.page.expect_download() as download:
-        tab.role("link", "NumPy (.npy)").click()
+        tab.click("NumPy (.npy)")
     assert np.array_equal(np.load(io.BytesIO(download.value.path().read_bytes())), CUBE[1, :, ::2])
+
+    tab.choose("strings")
+    tab.click("Export")
+    tab.click("NumPy (.npy)")
+    expect(tab.frame.get_by_text("Could not export")).to_contain_text("CSV or JSON")
