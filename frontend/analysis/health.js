@@ -45,5 +45,5 @@ export function Health({ subject, onFocus }) {
       loaded.data && !loaded.progress && !jumps.some(Boolean) && h("span", { class: "muted" }, "all finite"),
     );
   });
-  return h("div", { class: "health row" }, bars, h(Status, { of: jumping }));
+  return h("div", { class: "health row wrap" }, bars, h(Status, { of: jumping }));
 }

@@ -1,7 +1,8 @@
 /** The histogram, on which the colour scale is chosen and its range set. */
 import { clamp } from "../axes.js";
-import { formatCount, formatNumber } from "../format.js";
+import { formatCount } from "../format.js";
 import { heldRange, SCALES } from "../pictures/colour.js";
+import { formatWithin } from "../pictures/range.js";
 import { update, useViewState } from "../state.js";
 import { Field } from "../ui/field.js";
 import { Select } from "../ui/select.js";
@@ -12,9 +13,13 @@ import { isSliced, SCOPES, scoped, useAnswer } from "./answers.js";
 
 /** @import { ViewProps } from "../subject.js" */
 
-/** Bins are drawn equally wide, and as high as the log of their count, so that a lone value shows. @param {{edges: number[], counts: number[], colour: ViewProps["colour"]}} props */
-function Bins({ edges, counts, colour }) {
+// Over a range of this many standard deviations, even bins would put nearly all values in one.
+const OUTLYING = 30;
+
+/** Bins are drawn equally wide, and as high as the log of their count, so that a lone value shows. @param {{edges: number[], counts: number[], bins: string, colour: ViewProps["colour"]}} props */
+function Bins({ edges, counts, bins, colour }) {
   const [drag, setDrag] = useState(/** @type {number[] | null} */ (null));
+  const span = [edges[0], edges[counts.length]];
   const tallest = Math.log1p(Math.max(...counts));
   /** @param {PointerEvent} event */
   function shareOf({ currentTarget, clientX }) {
@@ -44,7 +49,7 @@ function Bins({ edges, counts, colour }) {
     },
   };
   const bars = counts.map((count, bin) => {
-    const title = `${formatCount(count, "value")} from ${formatNumber(edges[bin], 4)} to ${formatNumber(edges[bin + 1], 4)}`;
+    const title = `${formatCount(count, "value")} from ${formatWithin(edges[bin], span)} to ${formatWithin(edges[bin + 1], span)}`;
     const background = colour.cell(edges[bin] / 2 + edges[bin + 1] / 2)?.background;
     return h(
       "div",
@@ -62,10 +67,10 @@ function Bins({ edges, counts, colour }) {
     ),
     h(
       "div",
-      { class: "histogram-ends row muted" },
-      h("span", null, formatNumber(edges[0], 3)),
-      h("span", null, "drag to set the range"),
-      h("span", null, formatNumber(edges[counts.length], 3)),
+      { class: "histogram-ends row muted clip" },
+      h("span", null, formatWithin(edges[0], span)),
+      h("span", null, bins === "log" ? "log bins; drag a range" : "drag a range"),
+      h("span", null, formatWithin(edges[counts.length], span)),
     ),
   ];
 }
@@ -75,9 +80,11 @@ export function Histogram({ subject, colour }) {
   const { histogram: scope = "slice", limits } = useViewState();
   const { range, scale } = colour;
   const numeric = subject.description.dtype !== "string" && subject.selection.length > 0;
-  const loaded = useAnswer("histogram", numeric ? scoped(subject, scope) : null, {
-    scale: scale === "linear" ? scale : "log",
-  });
+  const target = numeric ? scoped(subject, scope) : null;
+  const counted = useAnswer("stats", target);
+  const { min, max, std } = counted.data ?? {};
+  const bins = scale !== "linear" || max - min > OUTLYING * std ? "log" : "linear";
+  const loaded = useAnswer("histogram", counted.data ? target : null, { scale: bins });
   if (!numeric) return null;
   const held = Boolean(heldRange(limits, scale));
 
@@ -90,7 +97,7 @@ export function Histogram({ subject, colour }) {
         throw new Error(`Type a number${scale === "log" ? " above 0" : ""}, with the low end below the high one.`);
       update({ limits: next });
     }
-    return h(Field, { label, value: range ? formatNumber(range[end], held ? 7 : 3) : "", onCommit });
+    return h(Field, { label, value: range ? formatWithin(range[end], range) : "", onCommit });
   }
   const hold = { "aria-pressed": held, title: "Keep this range at other steps", disabled: !range };
   return h(
@@ -117,7 +124,7 @@ export function Histogram({ subject, colour }) {
     h(
       "div",
       { class: loaded.loading ? "histogram-box stale" : "histogram-box" },
-      loaded.data?.counts.length > 0 && h(Bins, { ...loaded.data, colour }),
+      loaded.data?.counts.length > 0 && h(Bins, { ...loaded.data, bins, colour }),
     ),
     h(Status, { of: loaded }),
     h(

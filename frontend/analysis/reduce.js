@@ -10,6 +10,7 @@ import { h } from "../vendor/preact.js";
 /** @import { Patch } from "../state.js" */
 /** @import { ViewProps } from "../subject.js" */
 
+const READABLE_LENGTH = 32;
 const REDUCTIONS = {
   "": "None",
   mean: "Mean",
@@ -35,7 +36,9 @@ export function Reduce({ subject: { query, description } }) {
   /** Other axes make another shape, which opens afresh. @param {number[]} next @param {Patch} [fields] */
   function reduceOver(next, fields) {
     const off = !next.length && { reduce: null, over: null, within: null };
-    update({ ...NO_PLACE, view: null, zoom: null, window: null, limits: null, over: next, ...fields, ...off });
+    const kept = axes.filter((axis) => !next.includes(axis) && description.shape[axis] > 1);
+    const view = !off && kept.length === 1 && description.shape[kept[0]] > READABLE_LENGTH ? "lines" : null;
+    update({ ...NO_PLACE, view, zoom: null, window: null, limits: null, over: next, ...fields, ...off });
   }
   /** One value a channel is what is most often wanted, so it starts with all axes but the last. @param {string} reduce */
   function choose(reduce) {

@@ -1,5 +1,6 @@
 /** Statistics of the tensor, the slice and the selected range, side by side. */
 import { formatNumber, formatShape, formatValue } from "../format.js";
+import { digitsFor } from "../pictures/range.js";
 import { Status } from "../ui/status.js";
 import { h } from "../vendor/preact.js";
 import { useAnswer, useStats } from "./answers.js";
@@ -34,10 +35,11 @@ function StatsTable({ title, scopes, view: { subject, onFocus } }) {
     const value = stats?.[field] ?? null;
     if (value === null) return stats && "–";
     if (field in COUNTS) return Number(value).toLocaleString("en-US");
+    const digits = digitsFor(Number(value) || 0, stats.min, stats.max, DIGITS);
     const cell = stats[`arg${field}`];
-    if (!cell) return h("span", { title: value }, formatNumber(value, DIGITS));
+    if (!cell) return h("span", { title: value }, formatNumber(value, digits));
     const jump = { class: "link", title: `${value} at ${formatShape(cell)}`, onClick: () => onFocus(cell) };
-    return h("button", jump, formatValue(value, dtype, DIGITS));
+    return h("button", jump, formatValue(value, dtype, digits));
   }
   const rows = Object.entries({ ...COUNTS, ...MEASURES }).filter(([field]) =>
     scopes.some(({ loaded: { data } }) => (field in COUNTS ? data?.[field] : data?.[field] !== undefined)),

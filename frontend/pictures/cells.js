@@ -1,7 +1,7 @@
 /** Paints one tile into one pane. Blocks smaller than a pixel are merged by the overview's rule, never dropped. */
 import { clamp } from "../axes.js";
 import { formatNumber, isInexact } from "../format.js";
-import { BELOW, NAN } from "./colour.js";
+import { BELOW } from "./colour.js";
 import { pixelOf, textWidth } from "./layout.js";
 import { MARK_RADIUS } from "./marks.js";
 
@@ -9,7 +9,7 @@ import { MARK_RADIUS } from "./marks.js";
 /** @import { Layout } from "./layout.js" */
 /** @import { Tile } from "./tile.js" */
 /** @typedef {{from: number, to: number, merge: number, count: number, start: number, pitch: number}} Run The blocks in view along a side, merged into `count` dots. */
-/** @typedef {{kind: number, point: number[], tile: Tile, pane: number, place: number, cover: number}} Mark */
+/** @typedef {{kind: number, point: number[], tile: Tile, pane: number, place: number, cover: number}} Mark `cover` is its share of the patch. */
 
 const MARK_SPACING = 2 * MARK_RADIUS;
 const MISSING = -1;
@@ -54,12 +54,12 @@ export function blockAt({ sides, area }, place) {
 }
 
 /**
- * Paints the dots, and returns one mark for each patch of the pane that holds too little NaN or infinity to be seen.
+ * Paints the dots, and returns a mark for each kind of special colour in each small patch of the pane.
  * @param {CanvasRenderingContext2D} context @param {Layout} layout @param {number} pane @param {Tile} tile
- * @param {Colour} colour @param {Set<number>} seen gains the special colours that are used
+ * @param {Colour} colour
  * @param {{planes: number[], pixel: (values: number[]) => number}} [blend] for images: the pane's channels
  */
-export function paintCells(context, layout, pane, tile, colour, seen, blend) {
+export function paintCells(context, layout, pane, tile, colour, blend) {
   const runs = runsOf(layout, pane, tile);
   const [rows, columns] = runs;
   if (!rows.count || !columns.count) return [];
@@ -94,8 +94,7 @@ export function paintCells(context, layout, pane, tile, colour, seen, blend) {
     }
     const kind = colour.place(values[place]);
     pixels[dot] = colour.pixels[kind];
-    if (kind >= BELOW) seen.add(kind);
-    if (kind >= NAN) mark(dot, place, kind);
+    if (kind >= BELOW) mark(dot, place, kind);
   }
   Object.assign(scratch.canvas, { width: image.width, height: image.height });
   scratch.putImageData(image, 0, 0);

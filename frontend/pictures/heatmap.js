@@ -1,13 +1,14 @@
 /** The heatmap: one pane or many facets, zoomed and panned together. */
-import { cellSelection, firstCell } from "../axes.js";
+import { axesWith, cellSelection, clamp, contains, firstCell } from "../axes.js";
 import { formatCount } from "../format.js";
 import { update, useViewState } from "../state.js";
 import { createStore } from "../store.js";
+import { axisName } from "../subject.js";
 import { useSize } from "../ui/size.js";
 import { toast } from "../ui/toast.js";
 import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
-import { centredOn, LARGEST_CELL, paneAt, zoomed } from "./layout.js";
+import { centredOn, LARGEST_CELL, LEGIBLE_CELL, paneAt, zoomed } from "./layout.js";
 import { boxesOf, movedCell, paneSelection, positionIn, spotAt } from "./pointer.js";
 import { locate, Tooltip } from "./probe.js";
 import { paintScene } from "./scene.js";
@@ -30,7 +31,6 @@ import { useScene } from "./use_scene.js";
  */
 
 const DRAG_PIXELS = 4;
-const LEGIBLE_CELL = 5;
 /** @type {Record<string, number[]>} */
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 /** @type {Record<string, number>} */
@@ -86,6 +86,20 @@ export function Heatmap(props) {
   function reveal(cell) {
     if (!scene) return;
     const { layout } = scene;
+    const pane = layout.corners.findIndex((_, index) => contains(paneSelection(scene, index), cell));
+    // A facet beyond those that are drawn opens by itself.
+    if (pane < 0)
+      return props.onSelect(
+        subject.selection.map((pick, axis) => (subject.roles[axis] === "facet" ? { index: cell[axis] } : pick)),
+      );
+    const [top] = layout.corners[pane];
+    const box = frame.current;
+    if (box)
+      box.scrollTop = clamp(
+        box.scrollTop,
+        top + layout.pane[0] + layout.foot - box.clientHeight,
+        top - layout.origin[0],
+      );
     const position = positionIn(scene.tiles[0], cell);
     const size = Math.min(...layout.cell);
     const inView = position.every(
@@ -105,11 +119,13 @@ export function Heatmap(props) {
   function onWheel(event) {
     // Facets that overflow need the wheel for scrolling.
     const scrolls = frame.current && frame.current.scrollHeight > frame.current.clientHeight && !event.ctrlKey;
-    const under = scene && !scrolls && paneAt(scene.layout, pointOf(event));
-    if (!under) return;
+    const point = pointOf(event);
+    const corner = scene && !scrolls && scene.layout.corners[paneAt(scene.layout, point)];
+    if (!corner) return;
     event.preventDefault();
     hover.set(null);
-    onZoom(zoomed(scene.layout, 2 ** (-event.deltaY / (event.deltaMode ? 5 : 160)), under.offset));
+    const offset = point.map((at, side) => at - corner[side]);
+    onZoom(zoomed(scene.layout, 2 ** (-event.deltaY / (event.deltaMode ? 5 : 160)), offset));
   }
 
   /** @param {PointerEvent} event */
@@ -167,9 +183,13 @@ export function Heatmap(props) {
   const outline = (name, cells, least) =>
     scene && cells && boxesOf(scene, cells, least).map((style) => h("div", { class: `outline ${name}`, style }));
   const planes = planeCount(subject, planeOf(subject));
-  let hint = faceted ? "Click a facet to open it." : "Scroll to zoom, drag to pan, click to go to a cell.";
+  const facetAxes = axesWith(subject.roles, "facet").filter((axis) => axis !== scene?.channelAxis);
+  const facetNames = facetAxes.map((axis) => axisName(subject.description, axis));
+  let hint = faceted
+    ? `Facets by ${facetNames.join(", ")}. Click one to open it.`
+    : "Scroll to zoom, drag to pan, click to go to a cell.";
   if (planes > MAX_PLANES)
-    hint = `Only the first of ${formatCount(planes, "plane")} are drawn: narrow the slice to see others.`;
+    hint = `Only the first part of ${formatCount(planes, "plane")} is drawn: narrow the slice to see others.`;
   const events = { onWheel, onPointerDown, onPointerMove, onClick, onKeyDown, onPointerLeave: () => hover.set(null) };
   const label = props.image ? "Image" : "Heatmap";
   return [
@@ -197,8 +217,9 @@ export function Heatmap(props) {
       outline("focus", focus && cellSelection(focus), 10),
       outline("hover", hovered?.cells, 6),
       shown &&
+        frame.current &&
         hovered?.cells.length === shown.selection.length &&
-        h(Tooltip, { subject: shown, spot: hovered, point: hovered.point, bounds: scene.layout.extent }),
+        h(Tooltip, { subject: shown, spot: hovered, point: hovered.point, frame: frame.current }),
     ),
   ];
 }

@@ -1,7 +1,8 @@
 /** Slices as grey, RGB or RGBA images, with their channels first or last and a batch as facets. */
 import { clamp, wholeAxis } from "../axes.js";
 import { isComplex } from "../format.js";
-import { update, useViewState } from "../state.js";
+import { stateStore, update, useViewState } from "../state.js";
+import { Select } from "../ui/select.js";
 import { useMemo } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { heldRange } from "./colour.js";
@@ -49,15 +50,19 @@ function blender([low, high]) {
     level(red) | (level(green) << 8) | (level(blue) << 16) | ((alpha === undefined ? 255 : level(alpha)) << 24);
 }
 
-/** @param {ViewProps} props */
-function ImageView(props) {
-  const { channels, limits } = useViewState();
-  const { places, place, row, column } = axesOf(props.subject, channels);
-  /** @type {Role[]} */
-  const roles = props.subject.roles.map((role, axis) => {
+/** @param {Subject} subject @returns {Role[]} */
+function rolesOf(subject) {
+  const { row, column } = axesOf(subject, stateStore.get().channels);
+  return subject.roles.map((role, axis) => {
     if (role === "index") return role;
     return axis === row ? "row" : axis === column ? "column" : "facet";
   });
+}
+
+/** @param {ViewProps} props */
+function ImageView(props) {
+  const { channels, limits } = useViewState();
+  const { places, place } = axesOf(props.subject, channels);
   const image = useMemo(
     () => ({
       channelAxis: (/** @type {Subject} */ subject) => axesOf(subject, channels).channel,
@@ -65,13 +70,13 @@ function ImageView(props) {
     }),
     [channels, limits],
   );
-  /** @param {{currentTarget: HTMLSelectElement}} event */
-  const onChange = (event) => update({ channels: event.currentTarget.value, zoom: null });
-  const choices = places.map((name) => h("option", { value: name }, name === "none" ? "Grey" : `Channels ${name}`));
+  /** @type {[string, string][]} */
+  const options = places.map((name) => [name, name === "none" ? "Grey" : `Channels ${name}`]);
   return h(
     HeatmapView,
-    { ...props, subject: { ...props.subject, roles }, image },
-    places.length > 1 && h("select", { "aria-label": "Channels", value: place, onChange }, choices),
+    { ...props, subject: { ...props.subject, roles: rolesOf(props.subject) }, image },
+    places.length > 1 &&
+      h(Select, { label: "Channels", value: place, options, onChange: (channels) => update({ channels }) }),
   );
 }
 
@@ -83,15 +88,19 @@ export const imageView = {
   id: "image",
   label: "Image",
   Component: ImageView,
+  roles: rolesOf,
   fits: (subject) => isReal(subject) && spansOf(subject).length >= 2,
   suits({ description: { shape, dtype, axes, labelled } }) {
     const [place] = channelPlaces(shape);
     const [channels, height, width] = place === "last" ? [-1, -3, -2] : [-3, -2, -1];
     if (place === "none" || shape.length > 4 || labelled.length) return false;
-    if (Math.min(shape.at(height) ?? 0, shape.at(width) ?? 0) < SMALLEST_PHOTO) return false;
+    const [short, long] = [shape.at(height) ?? 0, shape.at(width) ?? 0].sort((a, b) => a - b);
+    if (short < SMALLEST_PHOTO) return false;
     // Four attention heads, or a batch of one, have an image's shape too.
     const name = axes.at(channels);
-    return name ? /^(c|rgba?|colou?rs?|channels?)$/i.test(name) : dtype === "uint8" || shape.at(channels) === 3;
+    return name
+      ? /^(c|rgba?|colou?rs?|channels?)$/i.test(name)
+      : dtype === "uint8" || (shape.at(channels) === 3 && long < 2 * short);
   },
   select({ description: { shape } }) {
     const batch = shape.length - (channelPlaces(shape)[0] === "none" ? 3 : 4);

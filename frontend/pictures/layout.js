@@ -9,11 +9,15 @@ import { countOf } from "./tile.js";
 
 export const FONT = "11px Roboto, sans-serif";
 export const LINE = 16;
-export const LEGEND_WIDTH = 96;
+const LEGEND_WIDTH = 96;
 export const LARGEST_CELL = 64;
+export const LEGIBLE_CELL = 5;
 export const LONGEST_LABEL = 110;
-const SMALLEST_PANE = 56;
+export const LABEL_PITCH = 10;
+const SMALLEST_PANE = 40;
 const GAP = 8;
+const TITLE = 20;
+const GAPS = [TITLE, GAP];
 const ruler = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
 ruler.font = FONT;
 
@@ -44,23 +48,39 @@ export function layOut(tile, panes, size, zoom, square) {
   const counts = tile.sides.map(({ axis }) => countOf(tile.subject, axis));
   const tickWidths = tile.sides.map((side) => tickWidth(tile, side));
   const labelled = tile.subject.description.labelled.includes(tile.sides[1].axis);
-  const gap = [panes.count > 1 ? LINE + 4 : 0, panes.count > 1 ? GAP : 0];
-  const origin = [gap[0] + GAP, Math.ceil(tickWidths[0]) + LINE + 2 * GAP];
-  const foot = (labelled ? tickWidths[1] : 0) + 2 * LINE + GAP;
+  const many = panes.count > 1;
+  const origin = [many ? TITLE + GAP : GAP, Math.ceil(tickWidths[0]) + LINE + 2 * GAP];
+  const ticksHeight = labelled ? tickWidths[1] + GAP : LINE;
+  const foot = ticksHeight + LINE + GAP;
   const room = [size.height - origin[0] - foot, size.width - origin[1] - LEGEND_WIDTH];
+  // Facets would rather scroll than lose their tokens, unless they form a table of two axes.
+  const least = tile.sides.map(({ labels, count }) => {
+    const legible = many && !panes.across && labels && count * LABEL_PITCH <= room[1];
+    return Math.max(SMALLEST_PANE, legible ? count * LABEL_PITCH : 0);
+  });
 
   /** @param {number} across */
   function arrange(across) {
     const grid = [Math.ceil(panes.count / across), across];
-    const box = grid.map((count, side) =>
-      Math.max(SMALLEST_PANE, Math.floor((room[side] + gap[side]) / count - gap[side])),
-    );
-    return { grid, box, merit: Math.min(...box.map((length, side) => length / Math.sqrt(counts[side]))) };
+    const fit = grid.map((count, side) => Math.floor((room[side] + GAPS[side]) / count - GAPS[side]));
+    const scrolls = fit[0] < least[0];
+    const box = [
+      scrolls ? Math.max(least[0], Math.min(fit[1], (fit[1] * counts[0]) / counts[1])) : fit[0],
+      Math.max(least[1], fit[1]),
+    ];
+    return {
+      grid,
+      box,
+      scrolls,
+      merit: scrolls ? 0 : Math.min(...box.map((length, side) => length / Math.sqrt(counts[side]))),
+    };
   }
-  const mostAcross = clamp(Math.floor((room[1] + GAP) / (SMALLEST_PANE + GAP)), 1, panes.count);
+  const mostAcross = clamp(Math.floor((room[1] + GAP) / (least[1] + GAP)), 1, panes.count);
   const choices = Array.from({ length: mostAcross }, (_, index) => arrange(mostAcross - index));
   const wrapped = choices.reduce((best, choice) => (choice.merit > best.merit ? choice : best));
-  const { grid, box } = panes.across && panes.across <= mostAcross ? arrange(panes.across) : wrapped;
+  const { grid, box, scrolls } = panes.across && panes.across <= mostAcross ? arrange(panes.across) : wrapped;
+  const ticksOnEachLine = scrolls && labelled && !panes.across;
+  const gap = [GAPS[0] + (ticksOnEachLine ? ticksHeight : 0), GAPS[1]];
 
   const fitted = fittedCell(counts, box, square);
   const cell = fitted.map((length) => Math.max(length, zoom?.size ?? 0));
@@ -72,18 +92,30 @@ export function layOut(tile, panes, size, zoom, square) {
   const corners = Array.from({ length: panes.count }, (_, index) =>
     [Math.floor(index / grid[1]), index % grid[1]].map((place, side) => origin[side] + place * pitch[side]),
   );
-  const extent = [Math.ceil(Math.max(end[0] + foot, Math.min(size.height, 320))), size.width];
-  return { counts, tickWidths, grid, fitted, cell, pane, shown, first, origin, end, foot, corners, extent };
+  const extent = [Math.ceil(Math.max(end[0] + foot, Math.min(size.height, 400))), size.width];
+  return {
+    counts,
+    tickWidths,
+    grid,
+    fitted,
+    cell,
+    pane,
+    shown,
+    first,
+    origin,
+    end,
+    foot,
+    corners,
+    extent,
+    ticksOnEachLine,
+  };
 }
 
-/** The pane under a point, and the position there; null between panes. @param {Layout} layout @param {number[]} point */
-export function paneAt({ corners, pane, cell, first }, point, margin = 0) {
-  const index = corners.findIndex((corner) =>
-    corner.every((start, side) => point[side] >= start - margin && point[side] < start + pane[side] + margin),
+/** The pane under a point, or -1. @param {Layout} layout @param {number[]} point */
+export function paneAt({ corners, pane }, point) {
+  return corners.findIndex((corner) =>
+    corner.every((start, side) => point[side] >= start && point[side] < start + pane[side]),
   );
-  if (index < 0) return null;
-  const offset = point.map((at, side) => clamp(at - corners[index][side], 0, pane[side] - cell[side] / 1000));
-  return { index, offset, position: offset.map((length, side) => first[side] + length / cell[side]) };
 }
 
 /** The pixel of a position along one side of a pane. @param {Layout} layout @param {number} pane @param {number} side @param {number} position */

@@ -1,9 +1,9 @@
 /** The colour bar, and a key to the special colours that are in view. */
-import { formatNumber } from "../format.js";
 import { themeColour } from "../theme.js";
 import { ABOVE, BELOW } from "./colour.js";
 import { LINE } from "./layout.js";
 import { MARK_NAMES, paintMark } from "./marks.js";
+import { formatWithin } from "./range.js";
 import { roundStep } from "./ticks.js";
 
 /** @import { Colour } from "./colour.js" */
@@ -41,8 +41,6 @@ function paintBar(context, colour, [top, left], height) {
   }
   Object.assign(context, { strokeStyle: themeColour("--border"), lineWidth: 1, fillStyle: themeColour("--text") });
   context.strokeRect(left - 0.5, top - 0.5, BAR_WIDTH + 1, height + 1);
-  // A narrow range far from zero needs more digits to tell its ends apart.
-  const digits = 3 + Math.max(0, Math.floor(Math.log10(Math.max(-low, high) / (high - low || Infinity))) || 0);
   /** @type {number[]} */
   const taken = [];
   for (const value of barTicks(low, high, colour.scale)) {
@@ -50,7 +48,7 @@ function paintBar(context, colour, [top, left], height) {
     if (taken.some((other) => Math.abs(other - y) < LINE)) continue;
     taken.push(y);
     context.fillRect(left + BAR_WIDTH, Math.round(y), 3, 1);
-    context.fillText(formatNumber(value || 0, digits), left + BAR_WIDTH + 6, y, 60);
+    context.fillText(formatWithin(value || 0, [low, high]), left + BAR_WIDTH + 6, y, 60);
   }
 }
 

@@ -6,6 +6,7 @@ import { themeColour } from "../theme.js";
 import { NAN } from "./colour.js";
 import { FONT, textWidth } from "./layout.js";
 import { MARK_RADIUS, paintMark } from "./marks.js";
+import { spreadOf } from "./range.js";
 import { planeTitle } from "./ticks.js";
 import { planeSelection } from "./tile.js";
 
@@ -15,6 +16,24 @@ import { planeSelection } from "./tile.js";
 
 // After Okabe and Ito; lines beyond the eighth are dashed.
 const STROKES = ["#2a8fd0", "#e69f00", "#009e73", "#cc79a7", "#7cc7f2", "#d55e00", "#b5a800", "#8c8c8c"];
+
+/** @type {WeakMap<Tile, number>} */
+const units = new WeakMap();
+
+/** The power of ten in which a tile is plotted: uPlot cannot scale vanishing or exploding values. @param {Tile} tile */
+function unitOf(tile) {
+  if (!units.has(tile)) {
+    const { min, max } = spreadOf(tile);
+    units.set(tile, Number(`1e${Math.max(-320, Math.floor(Math.log10(Math.max(-min, max) || 1)))}`));
+  }
+  return units.get(tile) ?? 1;
+}
+
+/** @type {uPlot.Range.Function} */
+function paddedRange(_, min, max) {
+  const margin = (max - min) / 20 || 1;
+  return min === null ? [-1, 1] : [min - margin, max + margin];
+}
 
 /** The position in the slice of the middle of a block. @param {Tile} tile @param {number} place */
 function middleOf({ sides: [{ first, count, block }], area }, place) {
@@ -29,7 +48,9 @@ export function seriesOf(tile) {
   const lines = Array.from({ length: tile.values.length / tile.area }, (_, line) =>
     blocks.flatMap((block) => {
       const place = line * tile.area + block;
-      return layers.map((layer) => (tile.missing?.[place] || !Number.isFinite(layer[place]) ? null : layer[place]));
+      return layers.map((layer) =>
+        tile.missing?.[place] || !Number.isFinite(layer[place]) ? null : layer[place] / unitOf(tile),
+      );
     }),
   );
   return /** @type {uPlot.AlignedData} */ ([
@@ -41,7 +62,10 @@ export function seriesOf(tile) {
 /** Where a block's value lies in the plot, as [y, x]; NaN and the infinities lie beyond its edges. @param {uPlot} plot @param {Tile} tile @param {number} place @param {number} value */
 function pointOf(plot, tile, place, value) {
   const edge = value === -Infinity ? plot.over.clientHeight - MARK_RADIUS : MARK_RADIUS;
-  return [Number.isFinite(value) ? plot.valToPos(value, "y") : edge, plot.valToPos(middleOf(tile, place), "x")];
+  return [
+    Number.isFinite(value) ? plot.valToPos(value / unitOf(tile), "y") : edge,
+    plot.valToPos(middleOf(tile, place), "x"),
+  ];
 }
 
 /** Marks for what no line can show, and the names of the lines. @param {uPlot} plot @param {Tile} tile @param {Colour} colour */
@@ -58,12 +82,8 @@ function paintExtras(plot, tile, colour) {
     const patch = point && `${kind} ${Math.floor(point[1] / MARK_RADIUS)}`;
     if (!point || taken.has(patch)) continue;
     taken.add(patch);
-    Object.assign(context, { fillStyle: colour.styles[kind].background }).fillRect(
-      point[1] - 0.5,
-      0,
-      1,
-      plot.over.clientHeight,
-    );
+    context.fillStyle = colour.styles[kind].background;
+    context.fillRect(point[1] - 0.5, 0, 1, plot.over.clientHeight);
     paintMark(context, colour, kind, point);
   }
   Object.assign(context, { font: FONT, textAlign: "left", textBaseline: "middle" });
@@ -74,6 +94,19 @@ function paintExtras(plot, tile, colour) {
     Object.assign(context, { fillStyle: themeColour("--text") }).fillText(planeTitle(tile, line), x + 26, y, 90);
   }
   context.restore();
+}
+
+/** @param {number} line @param {number} block @param {boolean} dense @returns {uPlot.Series} */
+function styleOf(line, block, dense) {
+  const stroke = STROKES[line % STROKES.length];
+  /** @type {uPlot.Series.Points.Filter} */
+  const filter = (plot, series, show) => (show ? null : lonePoints(plot.data[series], block > 1 ? 2 : 1));
+  return {
+    stroke,
+    width: dense ? 1 : 1.5,
+    dash: line < STROKES.length ? [] : [6, 4],
+    points: { fill: stroke, size: 4, filter },
+  };
 }
 
 /** @param {Tile} tile @param {Colour} colour @param {{width: number, height: number}} size @returns {uPlot.Options} */
@@ -88,7 +121,7 @@ export function optionsOf(tile, colour, size) {
     ? {
         rotate: 60,
         space: 14,
-        size: Math.min(120, 24 + Math.max(...labels.map((label) => textWidth(formatLabel(label))))),
+        size: Math.min(120, 16 + Math.max(...labels.map((label) => textWidth(formatLabel(label))))),
       }
     : { space: 70, size: 28 };
   const steps = [...Array(19).keys()].flatMap((power) => [1, 2, 5].map((factor) => factor * 10 ** power));
@@ -97,7 +130,7 @@ export function optionsOf(tile, colour, size) {
     legend: { show: false },
     padding: [12, lines > 1 ? 140 : 24, 4, 8],
     cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 } },
-    scales: { x: { time: false, range: [first - 0.5, first + count - 0.5] } },
+    scales: { x: { time: false, range: [first - 0.5, first + count - 0.5] }, y: { range: paddedRange } },
     axes: [
       {
         ...look,
@@ -109,40 +142,20 @@ export function optionsOf(tile, colour, size) {
       },
       {
         ...look,
-        size: 64,
-        values: (_, ticks) => ticks.map((value) => formatNumber(Number(value.toPrecision(12)) || 0)),
+        size: (_, ticks) => 20 + Math.max(32, ...(ticks ?? []).map(textWidth)),
+        values: (_, ticks) => ticks.map((value) => formatNumber(Number((value * unitOf(tile)).toPrecision(13)) || 0)),
       },
     ],
-    series: [
-      {},
-      ...Array.from({ length: lines }, (_, line) => ({
-        stroke: STROKES[line % STROKES.length],
-        width: count > size.width ? 1 : 1.5,
-        dash: line < STROKES.length ? [] : [6, 4],
-        points: {
-          fill: STROKES[line % STROKES.length],
-          size: 4,
-          filter: lonePoints,
-          ...(block > 1 && { show: false }),
-        },
-      })),
-    ],
+    series: [{}, ...Array.from({ length: lines }, (_, line) => styleOf(line, block, count > size.width))],
     hooks: { draw: [(plot) => paintExtras(plot, tile, colour)] },
   };
 }
 
-/** A value between two gaps has no line to show it. @param {uPlot} plot @param {number} series @param {boolean} show */
-function lonePoints(plot, series, show) {
-  const values = plot.data[series];
+/** A block between two gaps has no line to show it. @param {uPlot.AlignedData[1]} values @param {number} width points a block */
+function lonePoints(values, width) {
   /** @param {number} at */
-  const alone = (at) =>
-    values[at] !== null &&
-    [-1, 1].every(
-      (way) =>
-        (values[at + way] ?? null) === null ||
-        (values[at + way] === values[at] && (values[at + 2 * way] ?? null) === null),
-    );
-  return show ? null : [...values.keys()].filter(alone);
+  const filled = (at) => typeof values[at] === "number";
+  return [...values.keys()].filter((at) => filled(at) && !filled(at - width) && !filled(at + width));
 }
 
 /** The point of a line, or the mark, that is nearest. @param {uPlot} plot @param {Tile} tile @param {number[]} point */
@@ -155,7 +168,8 @@ export function spotAt(plot, tile, point) {
   let best = { distance: Infinity, place: from, value: 0 };
   for (let start = 0; start < tile.values.length; start += tile.area) {
     for (let place = start + from; place <= start + to; place++) {
-      for (const value of tile.missing?.[place] ? [] : [tile.values[place], tile.lows[place], tile.highs[place]]) {
+      const extremes = [tile.lows[place], tile.highs[place]].filter(Number.isFinite);
+      for (const value of tile.missing?.[place] ? [] : [tile.values[place], ...extremes]) {
         const [y, x] = pointOf(plot, tile, place, value);
         const distance = Math.hypot(y - point[0], x - point[1]);
         if (distance < best.distance) best = { distance, place, value };

@@ -120,8 +120,9 @@ function Lines({ subject: given, focus, colour, onFocus }) {
       rule && h("div", { class: "outline rule", style: rule }),
       tile &&
         !stale &&
+        frame.current &&
         hovered?.cells.length === subject.selection.length &&
-        h(Tooltip, { subject: tile.subject, spot: hovered, point: hovered.point, bounds: [size.height, size.width] }),
+        h(Tooltip, { subject: tile.subject, spot: hovered, point: hovered.point, frame: frame.current }),
     ),
   ];
 }

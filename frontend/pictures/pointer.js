@@ -34,8 +34,8 @@ export function spotAt({ layout, tiles, panes }, marks, point) {
   const distance = (mark) => Math.hypot(mark.point[0] - point[0], mark.point[1] - point[1]);
   const [mark] = marks.filter((near) => distance(near) <= MARK_RADIUS + 2).sort((a, b) => distance(a) - distance(b));
   if (mark) return { ...spotOf(mark.tile, mark.place), pane: mark.pane, marked: true };
-  const pane = paneAt(layout, point)?.index;
-  if (pane === undefined) return null;
+  const pane = paneAt(layout, point);
+  if (pane < 0) return null;
   for (const tile of tiles.toReversed()) {
     const dot = runsOf(layout, pane, tile).map((run, side) => {
       const from = run.from + Math.floor((point[side] - run.start) / run.pitch) * run.merge;

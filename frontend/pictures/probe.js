@@ -1,9 +1,9 @@
 /** From a spot in a picture to the very cell behind it, and the tooltip that tells of that cell. */
 import { getJson } from "../api.js";
-import { cellSelection, firstCell, sizeOf, spanOf } from "../axes.js";
+import { firstCell, sizeOf } from "../axes.js";
 import { formatCount, formatLabel, formatValue } from "../format.js";
 import { useLoad } from "../request.js";
-import { axisName, fetchLabels, sliceParams } from "../subject.js";
+import { axisName, fetchCell, sliceParams } from "../subject.js";
 import { h } from "../vendor/preact.js";
 
 /** @import { Options } from "../api.js" */
@@ -26,25 +26,24 @@ export async function locate(subject, { cells, value }, options) {
 /** Everything in one answer, so that a value never shows beside another cell's indices. @param {Subject} subject @param {Spot} spot @param {Options} options */
 async function describeSpot(subject, spot, { signal }) {
   const cell = await locate(subject, spot, { signal });
-  const picks = cellSelection(cell);
-  const [{ value }, ...labels] = await Promise.all([
-    getJson("cell", sliceParams(subject, picks), { signal }),
-    ...picks.map((pick, axis) => fetchLabels(subject, axis, spanOf(pick), { signal })),
-  ]);
-  const text = value === null ? "not stored" : formatValue(value, subject.description.dtype);
-  return { cell, text, labels, description: subject.description, among: sizeOf(spot.cells) };
+  return { ...(await fetchCell(subject, cell, { signal })), among: sizeOf(spot.cells) };
 }
 
-/** @param {{subject: Subject, spot: Spot, point: number[], bounds: number[]}} props `point` and `bounds` are [y, x] in the parent. */
-export function Tooltip({ subject, spot, point, bounds }) {
+/** @param {{subject: Subject, spot: Spot, point: number[], frame: HTMLElement}} props `point` is [y, x] in `frame`, its parent. */
+export function Tooltip({ subject, spot, point, frame }) {
   const key = [subject.query, subject.description.version, spot.cells, String(spot.value)];
   const { data } = useLoad(key, (options) => describeSpot(subject, spot, options));
   if (!data) return null;
-  const [y, x] = point.map((at, side) => (at > bounds[side] / 2 ? "calc(-100% - 14px)" : "14px"));
+  const middle = [frame.scrollTop + frame.clientHeight / 2, frame.clientWidth / 2];
+  const [y, x] = point.map((at, side) => (at > middle[side] ? "calc(-100% - 14px)" : "14px"));
   return h(
     "div",
     { class: "tooltip", role: "tooltip", style: { top: point[0], left: point[1], translate: `${x} ${y}` } },
-    h("strong", { class: "mono" }, data.text),
+    h(
+      "strong",
+      { class: "mono" },
+      data.value === null ? "not stored" : formatValue(data.value, data.description.dtype),
+    ),
     h(
       "dl",
       { class: "facts" },

@@ -1,4 +1,5 @@
 /** The default colour range: all the values, less outliers that would wash out the rest. */
+import { formatNumber } from "../format.js";
 
 /** @import { Tile } from "./tile.js" */
 /** @typedef {{min: number, max: number, least: number, sample: number[]}} Spread Of finite values; `least` is the least magnitude above 0. */
@@ -54,3 +55,13 @@ export function defaultRange({ min, max, least, sample }, scale) {
   if (min < 0 && max > 0 && low <= 0 && high >= 0) return [-Math.max(-low, high), Math.max(-low, high)];
   return [low, high];
 }
+
+/** `least` digits, or more: enough to tell the ends of a range apart, and to spare thousands an exponent. @param {number} value @param {number} low @param {number} high */
+export function digitsFor(value, low, high, least = 3) {
+  const power = Math.floor(Math.log10(Math.abs(value)));
+  const narrowness = high > low ? power - Math.floor(Math.log10(high - low)) : 0;
+  return Math.min(17, Math.max(least, least - 1 + (narrowness || 0), power < 6 ? power + 2 : 0));
+}
+
+/** A value of a range, as briefly as tells it from the others. @param {number} value @param {number[]} range */
+export const formatWithin = (value, [low, high]) => formatNumber(value, digitsFor(value, low, high));

@@ -3,12 +3,11 @@ import { clamp } from "../axes.js";
 import { isComplex } from "../format.js";
 import { themeColour } from "../theme.js";
 import { holdsNumbers, paintCells, paintNumbers } from "./cells.js";
-import { FONT } from "./layout.js";
+import { FONT, LEGIBLE_CELL } from "./layout.js";
 import { hatch, paintLegend } from "./legend.js";
-import { MARK_RADIUS, paintMark } from "./marks.js";
+import { paintMarks } from "./marks.js";
 import { paintAxes, paintTitles } from "./ticks.js";
 
-/** @import { Mark } from "./cells.js" */
 /** @import { Colour } from "./colour.js" */
 /** @import { Layout } from "./layout.js" */
 /** @import { Tile } from "./tile.js" */
@@ -23,11 +22,8 @@ import { paintAxes, paintTitles } from "./ticks.js";
  * @property {number} digits
  */
 
-const CROWD = 80;
-const MASS = 0.4;
-
-/** @param {CanvasRenderingContext2D} context @param {Scene} scene @param {number} pane @param {Set<number>} seen */
-function paintPane(context, { layout, tiles, panes, pixel, colour, digits }, pane, seen) {
+/** @param {CanvasRenderingContext2D} context @param {Scene} scene @param {number} pane */
+function paintPane(context, { layout, tiles, panes, pixel, colour, digits }, pane) {
   const corner = layout.corners[pane];
   const [height, width] = layout.pane;
   Object.assign(context, { strokeStyle: themeColour("--border"), lineWidth: 1 });
@@ -43,36 +39,13 @@ function paintPane(context, { layout, tiles, panes, pixel, colour, digits }, pan
     ({ first, count }, side) =>
       first <= layout.first[side] && first + count + 1e-6 >= layout.first[side] + layout.shown[side],
   );
-  if (!covers && tiles[0] !== finest) paintCells(context, layout, pane, tiles[0], colour, new Set(), blend);
-  const marks = paintCells(context, layout, pane, finest, colour, seen, blend);
+  if (!covers && tiles[0] !== finest) paintCells(context, layout, pane, tiles[0], colour, blend);
+  const marks = paintCells(context, layout, pane, finest, colour, blend);
   if (!pixel && holdsNumbers(layout)) paintNumbers(context, layout, pane, finest, colour, digits);
   context.restore();
   for (const mark of marks)
     mark.point = mark.point.map((at, side) => clamp(at, corner[side], corner[side] + layout.pane[side]));
   return marks;
-}
-
-/**
- * Draws the marks that help, and returns them. Where one kind is common, its marks are small and its solid regions go
- * without. @param {CanvasRenderingContext2D} context @param {Colour} colour @param {Mark[]} marks
- */
-function paintMarks(context, colour, marks) {
-  const kinds = [...new Set(marks.map((mark) => mark.kind))].map((kind) => marks.filter((mark) => mark.kind === kind));
-  return kinds
-    .sort((a, b) => b.length - a.length)
-    .flatMap((all) => {
-      const crowded = all.length > CROWD;
-      const solid = all.filter((mark) => mark.cover > MASS);
-      const lone = crowded ? all.filter((mark) => !solid.length || !(mark.cover > MASS || nearAny(mark, solid))) : all;
-      for (const { kind, point } of lone)
-        paintMark(context, colour, kind, point, lone.length > CROWD ? 3 : MARK_RADIUS);
-      return lone;
-    });
-}
-
-/** @param {Mark} mark @param {Mark[]} others */
-function nearAny({ point: [y, x] }, others) {
-  return others.some(({ point }) => Math.abs(point[0] - y) + Math.abs(point[1] - x) < 6 * MARK_RADIUS);
 }
 
 /** Returns the marks that it drew. @param {HTMLCanvasElement} canvas @param {Scene} scene */
@@ -88,23 +61,16 @@ export function paintScene(canvas, scene) {
   Object.assign(context, { font: FONT, textBaseline: "middle" });
 
   const finest = tiles[tiles.length - 1];
-  /** @type {Set<number>} */
-  const seen = new Set();
-  const marks = panes.flatMap((_, pane) => paintPane(context, scene, pane, seen));
+  const marks = panes.flatMap((_, pane) => paintPane(context, scene, pane));
   paintAxes(context, layout, finest);
-  if (panes.length > 1)
-    paintTitles(
-      context,
-      layout,
-      finest,
-      panes.map((planes) => planes[0]),
-      scene.channelAxis,
-    );
+  if (panes.length > 1) paintTitles(context, scene);
   paintLegend(context, colour, [layout.origin[0], layout.end[1] + 16], {
     height: pixel ? 0 : Math.round(clamp(layout.end[0] - layout.origin[0], 120, 240)),
-    seen,
+    seen: new Set(marks.map((mark) => mark.kind)),
     missing: finest.missing?.includes(1) ?? false,
     title: !pixel && (colour.scale === "log" || isComplex(finest.subject.description.dtype)) ? "magnitude" : "",
   });
-  return !pixel && holdsNumbers(layout) ? [] : paintMarks(context, colour, marks);
+  return !pixel && holdsNumbers(layout)
+    ? []
+    : paintMarks(context, colour, marks, Math.min(...layout.cell) < LEGIBLE_CELL);
 }

@@ -3,13 +3,12 @@ import { indexAt, spanOf } from "../axes.js";
 import { formatLabel } from "../format.js";
 import { axisName } from "../subject.js";
 import { themeColour } from "../theme.js";
-import { LINE, LONGEST_LABEL, pixelOf, textWidth } from "./layout.js";
+import { LABEL_PITCH, LINE, LONGEST_LABEL, pixelOf, textWidth } from "./layout.js";
 import { facetPositions } from "./tile.js";
 
 /** @import { Layout } from "./layout.js" */
+/** @import { Scene } from "./scene.js" */
 /** @import { Tile } from "./tile.js" */
-
-const LABEL_PITCH = 9.5;
 
 /** The least of 1, 2, 5, 10, 20, ... that is at least `wanted`. @param {number} wanted */
 export function roundStep(wanted) {
@@ -30,7 +29,7 @@ function ticksOf(layout, tile, side) {
   const { axis, labels, first } = tile.sides[side];
   const span = spanOf(tile.subject.selection[axis]);
   const pitch = labels ? LABEL_PITCH : side ? layout.tickWidths[1] + 10 : LINE;
-  const crowded = layout.cell[side] < pitch;
+  const crowded = layout.cell[side] < pitch - 0.5;
   const every = crowded ? roundStep(Math.max(1, (pitch * (labels ? 1.3 : 2)) / layout.cell[side])) : 1;
   const phase = span.step === 1 ? span.start % every : 0;
   const ticks = [];
@@ -65,7 +64,7 @@ export function paintAxes(context, layout, tile) {
       context.fillRect(left - 3, Math.floor(y), 3, 1);
       write(context, text, y, left - 6, "right");
     }
-    for (const { position, text } of index + grid[1] < corners.length ? [] : columnTicks) {
+    for (const { position, text } of index + grid[1] < corners.length && !layout.ticksOnEachLine ? [] : columnTicks) {
       const [y, x] = [top + pane[0], pixelOf(layout, index, 1, position + 0.5)];
       context.fillRect(Math.floor(x), y, 1, 3);
       if (level) write(context, text, y + 12, x, "center");
@@ -84,13 +83,15 @@ export function planeTitle(tile, plane, without = -1, brief = false) {
   const parts = tile.facets.flatMap(({ axis, span, labels }, facet) => {
     if (axis === without || span.count === 1) return [];
     const name = labels ? formatLabel(labels[positions[facet]]) : indexAt(span, positions[facet]);
-    return brief ? `${name}` : `${axisName(tile.subject.description, axis)}: ${name}`;
+    const axisTitle = tile.subject.description.axes[axis];
+    return brief ? `${name}` : axisTitle ? `${axisTitle} ${name}` : `[${name}]`;
   });
   return parts.join(", ");
 }
 
-/** @param {CanvasRenderingContext2D} context @param {Layout} layout @param {Tile} tile @param {number[]} planes one a pane @param {number} without */
-export function paintTitles(context, { corners, pane }, tile, planes, without) {
+/** @param {CanvasRenderingContext2D} context @param {Scene} scene */
+export function paintTitles(context, { layout: { corners, pane }, tiles: [tile], panes, channelAxis: without }) {
+  const planes = panes.map(([plane]) => plane);
   const brief = planes.some((plane) => textWidth(planeTitle(tile, plane, without)) > pane[1]);
   context.fillStyle = themeColour("--muted");
   for (const [index, [top, left]] of corners.entries()) {
