@@ -44,6 +44,14 @@ def test_a_nest_or_a_part_of_it_comes_back(tmp_path):
         logs.nest(".", "batch", 4)
 
 
+def test_a_tag_comes_back_as_what_it_last_was(tmp_path):
+    with tv.Writer(tmp_path) as writer:
+        writer.add("x", {"a": 1}, step=0)
+        writer.add("x", (1, 2), step=1)
+    logs = tv.open(tmp_path)
+    assert [logs.nest(".", "x"), logs.nest(".", "x", 0), logs.nest(".", "x/a")] == [(1, 2), {"a": 1}, 1]
+
+
 def test_a_sparse_tensor_is_never_made_dense(tmp_path):
     with tv.Writer(tmp_path) as writer:
         writer.add("x", scipy.sparse.coo_array(([2.0], ([999_999], [1])), shape=(10**6, 10**6)), step=0)

@@ -166,23 +166,24 @@ class FolderRun(Run):
 
     def nest(self, name: str, step: int | None = None) -> Node:
         parts = name.split("/")
-        missing_step = None
-        for root in ("/".join(parts[:end]) for end in range(len(parts), 0, -1)):
-            with self._lock:
-                columns = list(self._nests.get(root, ()))
+        roots = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
+        with self._lock:
+            holders = [(root, list(self._nests[root])) for root in roots if root in self._nests]
+            holders += [(name, list(self._tensors[name]))] if name in self._tensors else []
+        writes, absent = [], None
+        for root, columns in holders:
             try:
-                chosen = self._candidates(root, columns, step)[1][-1] if columns else None
+                found_step, candidates = self._candidates(root, columns, step)
+                writes.append(((found_step, candidates[-1].time), root, candidates[-1]))
             except NotFoundError as error:
-                missing_step = error
-                continue
-            if chosen:
-                _require_unchanged(chosen)
-                for path, node in walk(_open(chosen), root):
-                    if path == name:
-                        return node
-        if missing_step and name not in self._tensors:
-            raise missing_step
-        return self.write(name, step).tensor
+                absent = error
+        # The latest first, and at a tie a nest before its own leaf, which has lost its Python type.
+        for _, root, chosen in sorted(writes, key=lambda write: write[0], reverse=True):
+            _require_unchanged(chosen)
+            for path, node in walk(_open(chosen), root):
+                if path == name:
+                    return node
+        raise absent or NotFoundError(f'the run "{self.name}" has no nest or tensor "{name}" at that step')
 
     def _columns(self, tensor: str) -> list[_Column]:
         with self._lock:

@@ -9,6 +9,7 @@ from ..core.dtypes import dtype_name
 from ..core.files import File, GrowingFile
 from ..core.nests import Branch, Node, Placeholder, Plain, as_tensor, walk
 from ..core.selection import Shape
+from ..core.tensor import ValuelessTensor
 
 MAX_PROBLEMS_PER_FILE = 20
 SLICE_SECONDS = 0.05
@@ -81,7 +82,7 @@ class Source(ABC):
 
     def add_constant(self, name: str, node: Node, time: float, dtype: str | None = None, shape: Shape = ()) -> None:
         """Add a name that has the single step 0."""
-        series = Series(name, lambda _: node)
+        series = Series(name, lambda _: node, has_values=not isinstance(node, ValuelessTensor))
         series.append(0, time, 0, dtype, shape)
         self.series.append(series)
 
