@@ -86,6 +86,22 @@ def test_in_place_operations_do_not_reach_what_was_seen(tmp_path, shape):
         np.testing.assert_array_equal(changed.values(name), plain.values(name), name)
 
 
+class Patching(nn.Linear):
+    def forward(self, batch):
+        output = super().forward(batch)
+        output[0, 1, :2] = 7
+        return output
+
+
+@pytest.mark.parametrize("backend", [None, "eager", "aot_eager"])
+def test_an_output_may_be_a_view_that_was_written_to(tmp_path, backend):
+    model = nn.Sequential(Patching(4, 3), nn.Identity())
+    with tv.watch(model, tmp_path):
+        output = (torch.compile(model, backend=backend, fullgraph=True) if backend else model)(torch.randn(2, 2, 4))
+        output.square().sum().backward()
+    same(Recorded(tmp_path), "0/grad_output", 2 * output)
+
+
 def test_a_write_that_torch_does_not_count_is_seen(tmp_path):
     model = mlp()
     with tv.watch(model, tmp_path):
@@ -206,12 +222,28 @@ def test_checkpointing_records_what_plain_training_does(tmp_path, reentrant):
 
 def test_a_model_that_was_compiled_before_is_recorded_without_a_graph_break(tmp_path):
     def compiled():
-        return torch.compile(Blocks(), backend="aot_eager", fullgraph=True)
+        return torch.compile(Blocks(reentrant=False), backend="aot_eager", fullgraph=True)
 
     bare = train(compiled())
     assert_identical(bare, train(compiled(), tmp_path / "other"))
     train(Blocks(), tmp_path / "plain")
     assert_same_recording(tmp_path)
+
+
+def test_blocks_that_are_compiled_one_by_one_share_their_code(tmp_path):
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    graphs, model = [], nn.Sequential(*(Blocks() for _ in range(12)))
+    for block in model:
+        block.compile(backend=backend, fullgraph=True)
+    with tv.watch(model, tmp_path), torch.no_grad():
+        output = model[11](hidden := model[:11](torch.randn(2, 4)))
+    recorded = Recorded(tmp_path)
+    same(recorded, "11.stem/input", hidden)
+    same(recorded, "11/output", output)
+    assert len(graphs) == 1
 
 
 def test_a_compiled_training_step_may_hold_the_watcher(tmp_path):
@@ -263,7 +295,7 @@ def test_transforms_and_tensors_without_values_do_not_stop_the_program(tmp_path)
     bare = torch.func.vmap(torch.func.jacrev(model))(batch)
     with tv.watch(model, tmp_path):
         assert torch.equal(torch.func.vmap(torch.func.jacrev(model))(batch), bare)
-        with pytest.warns(RuntimeWarning, match='cannot watch "act/input"'):
+        with pytest.warns(RuntimeWarning, match='leaves out "act/input"'):
             model.act(torch.ones(3, device="meta"))
 
 

@@ -6,6 +6,7 @@ import sys
 from typing import Any, Protocol, TypeAlias
 
 import torch
+from torch._dynamo.eval_frame import skip_code
 from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
 
 from ..flight.samples import leaves
@@ -84,30 +85,43 @@ def _ignore(*_: Any) -> None:
     pass
 
 
+def _inputs(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leaves:
+    """The first argument goes without a number if no other positional one holds a tensor."""
+    rest = [leaf for number in range(1, len(args)) for leaf in _tensors(args[number], f"/{number}")]
+    return _tensors(args[0] if args else None, "/0" if rest else "") + rest + _tensors(kwargs)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _enter(listener: Listener, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    listener.enter(_inputs(args, kwargs))
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _leave(listener: Listener, output: Any) -> None:
+    listener.leave(_tensors(output))
+
+
 class _Before(_Hook):
     def __call__(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self.listener is None:
             return
-        positional = _tensors(args[:1] and args[0])
-        if rest := [leaf for number in range(1, len(args)) for leaf in _tensors(args[number], f"/{number}")]:
-            positional = [(f"/0{path}", value) for path, value in positional] + rest
         if torch.compiler.is_compiling():
-            self.tell("enter", positional + _tensors(kwargs))
+            self.tell("enter", _inputs(args, kwargs))
         else:
-            self.listener.enter(positional + _tensors(kwargs))
+            _enter(self.listener, args, kwargs)
 
 
 class _After(_Hook):
     def __call__(self, module: Any, args: Any, kwargs: Any, output: Any) -> None:
         if self.listener is None:
             return
-        outputs = _tensors(output)
         if not torch.compiler.is_compiling():
-            self.listener.leave(outputs)
+            _leave(self.listener, output)
             return
+        outputs = _tensors(output)
         self.tell("leave", outputs)
         for path, value in outputs:
-            if value.requires_grad and value.grad_fn is not None:
+            if value.requires_grad and not value.is_leaf:
                 self._hook_gradient(path, value)
 
     def _hook_gradient(self, path: str, value: Any) -> None:
@@ -118,7 +132,13 @@ class _After(_Hook):
             return gradient
 
         torch.ops.tensorview.tell(key, "await", path, [])
+        value.view_as(value)  # Renews the node of a view that was written to, on which register_hook would crash.
         value.register_hook(hook)
+
+
+# Hooks are traced as part of a compiled caller, but never by themselves: all modules would share one recompile limit.
+skip_code(_Before.__call__.__code__)
+skip_code(_After.__call__.__code__)
 
 
 class ModuleHooks:

@@ -58,9 +58,12 @@ class Hold:
             sample.copy = None
             self._used -= sample.nbytes
 
-    def forget_before(self, step: int) -> None:
-        """End a step: let go of all that is older than `step`."""
+    def thaw(self) -> None:
+        """End a step, so that what is held may be pushed out again."""
         self._frozen = False
+
+    def forget_before(self, step: int) -> None:
+        """Let go of all that is older than `step`."""
         for worth in list(self._by_worth):
             samples = self._by_worth.pop(worth)
             if worth.step < step:

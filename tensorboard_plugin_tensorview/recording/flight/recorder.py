@@ -127,12 +127,21 @@ class FlightRecorder:
                 self._past.append(step)
             self._write(step, save_held=has_failed or (save_held and was_armed))
             self._hold.forget_before(step.number + 1 - (0 if self.judge.fault else self.options.last))
+            self._hold.thaw()
             # Writes are told apart by their times, so these must differ however coarse the clock is.
             self.current = Step(step.number + 1, max(time.time(), step.time + 1e-6))
             self._calls.clear()
             self._latest = ()
             self._is_spilling = False
             return has_failed
+
+    def save_held(self) -> None:
+        """Write the values that are held of the steps that have ended. Those around a later fault are still saved."""
+        with self._lock:
+            if not self.judge.fault:
+                # A step that has begun is already writing over the oldest one.
+                oldest = self.current.number - self.options.last + bool(self.current.entries)
+                self.log.write_held([step for step in self._past if step.number >= oldest], reserve=self._reserve())
 
     def close(self, *, save_held: bool = False) -> None:
         """End a step that has begun, and finish the files. After an exception, pass `save_held`."""
@@ -159,7 +168,9 @@ class FlightRecorder:
                 if tensor and kind_of(tensor.dtype) in ("string", "time"):
                     raise BadRequestError(f'"{inner}" does not hold numbers: record it with a Writer instead')
                 if tensor:
-                    yield inner.removeprefix(name), np.ma.filled(tensor.read(), 0), ARRAYS
+                    if tensor.layout != "dense" or np.ma.is_masked(values := tensor.read()):
+                        raise BadRequestError(f'"{inner}" has cells without values: record it with a Writer instead')
+                    yield inner.removeprefix(name), np.asarray(values), ARRAYS
 
     def _stores_all(self, step: Step) -> bool:
         every = self.options.every

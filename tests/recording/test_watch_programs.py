@@ -1,0 +1,56 @@
+"""Whole programs under `watch`: the example, and a job under torchrun."""
+
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tensorboard_plugin_tensorview.cli.main import main
+from tests.support.server import free_port
+from tests.support.watched import Recorded
+
+
+def test_the_distilgpt2_example_is_traced_to_its_cells(tmp_path, monkeypatch, capsys):
+    example = Path(__file__).parents[2] / "examples" / "torch_distilgpt2.py"
+    monkeypatch.setattr(sys, "argv", [str(example), str(tmp_path)])
+    runpy.run_path(str(example), run_name="__main__")
+    recorded = Recorded(tmp_path)
+    assert recorded.origin == (3, "transformer.h.4.mlp.act/output")
+    assert recorded.first_bad["indices"] == [[1, 5, channel] for channel in range(40, 49)]
+    assert recorded.first_bad["message"].endswith("its input was finite, with 1000 at [1, 5, 40].")
+    assert recorded.steps_with_values("loss") == [0, 1, 2, 3]
+    assert main(["check", str(tmp_path)]) == 1
+    assert recorded.first_bad["message"] in capsys.readouterr().out
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchrun")
+    loopback = ["--master-addr", "127.0.0.1", "--master-port", str(free_port()), "--local-addr", "127.0.0.1"]
+    script = Path(__file__).with_name("watched_ranks.py")
+    subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *loopback, script, folder],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        check=True,
+        timeout=600,
+    )
+    return folder
+
+
+@pytest.mark.parametrize(("job", "received"), [("replicated", 3), ("sharded", 2)])
+def test_a_job_names_the_rank_that_made_the_value(jobs, job, received):
+    found = Recorded(jobs, job).first_bad
+    assert (found["run"], found["step"], found["tensor"]) == (f"{job}/rank1", 2, "head/grad_output")
+    assert found["indices"] == [[1, 2]]
+    assert f"on {job}/rank1" in found["message"]
+    assert Recorded(jobs, f"{job}/rank0").first_bad["step"] == received
+
+
+def test_shards_are_recorded_where_they_are_and_show_whole(jobs):
+    whole = Recorded(jobs, "replicated/rank0").values("fc.weight/value", 1)
+    np.testing.assert_allclose(Recorded(jobs, "sharded").values("fc.weight/value", 1), whole, rtol=1e-5)
+    assert Recorded(jobs, "sharded/rank1").tensor("fc.weight/grad", 1).shape == (2, 4)

@@ -1,0 +1,50 @@
+"""What each of two ranks runs under torchrun, for test_watch_programs.py. Rank 1 makes every fault."""
+
+import math
+import sys
+from collections import OrderedDict
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+
+import tensorboard_plugin_tensorview as tv
+
+
+def replicated(model):
+    return nn.parallel.DistributedDataParallel(model)
+
+
+def sharded(model):
+    mesh = init_device_mesh("cpu", (2,))
+    fully_shard(model.fc, mesh=mesh)
+    return fully_shard(model, mesh=mesh)
+
+
+def train(wrap, logdir):
+    torch.manual_seed(0)
+    model = wrap(nn.Sequential(OrderedDict(fc=nn.Linear(4, 5), act=nn.Tanh(), head=nn.Linear(5, 3))))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    torch.manual_seed(dist.get_rank())
+    with tv.watch(model, logdir) as watcher:
+        if dist.get_rank() == 1:  # Any collective call of the watcher's would now hang the job.
+            watcher.add("only here", next(model.parameters()))
+        for step in range(5):
+            output = model(torch.randn(2, 4))
+            weights = torch.ones(2, 3)
+            if (step, dist.get_rank()) == (2, 1):
+                weights[1, 2] = math.inf
+            (output * weights).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            watcher.step()
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    for wrap in (replicated, sharded):
+        train(wrap, f"{sys.argv[1]}/{wrap.__name__}")
+    dist.barrier()
+    dist.destroy_process_group()
