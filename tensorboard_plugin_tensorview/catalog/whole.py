@@ -46,7 +46,7 @@ def whole_tensor(by_rank: Mapping[int, Tensor], model: Tensor, shard: Shard) -> 
         notes.append(
             f"The {shard.term.operation} of the ranks' terms, computed here: rounding may differ from torch's."
         )
-    if len(assembled) < (shard.term.total if shard.term else 1) or not all(each.is_complete for each in assembled):
+    if not _all_there(assembled, shard.term.total if shard.term else 1):
         notes.append("Some ranks have no values for this write, so what depends on them shows as not stored.")
     labels = {
         axis: AssembledTensor(
@@ -71,6 +71,10 @@ def ranks_text(ranks: Sequence[int]) -> str:
     return f"rank {listed}" if len(ranks) == 1 else f"ranks {listed}"
 
 
+def _all_there(terms: Sequence[AssembledTensor], total: int) -> bool:
+    return len(terms) >= total and all(term.is_complete for term in terms)
+
+
 def _whole_type(shard: Shard, tensor: Tensor) -> object:
     return tensor.dtype, tensor.has_values, shard.shape, shard.term and (shard.term.operation, shard.term.total)
 
@@ -78,11 +82,14 @@ def _whole_type(shard: Shard, tensor: Tensor) -> object:
 class _CombinedTensor(Tensor):
     """A cell is stored only where all of the terms are."""
 
-    def __init__(self, dtype: DType, shape: Shape, terms: Sequence[Tensor], operation: str, total: int) -> None:
+    def __init__(
+        self, dtype: DType, shape: Shape, terms: Sequence[AssembledTensor], operation: str, total: int
+    ) -> None:
         super().__init__(dtype, shape)
         self._terms = terms
         self._operation = operation
         self._total = total
+        self._is_complete = _all_there(terms, total)
 
     def read_box(self, box: Box) -> Array:
         missing = np.full(box_shape(box), len(self._terms) < self._total)
@@ -95,4 +102,4 @@ class _CombinedTensor(Tensor):
         with np.errstate(all="ignore"):
             combined = functools.reduce(_COMBINE[self._operation], map(values_of, self._terms))
             values = np.asarray(combined / self._total if self._operation == "avg" else combined).astype(self.dtype)
-        return np.ma.MaskedArray(values, missing) if missing.any() else values
+        return values if self._is_complete and not missing.any() else np.ma.MaskedArray(values, missing)

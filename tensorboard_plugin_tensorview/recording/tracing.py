@@ -1,13 +1,32 @@
 """Recording from inside `tf.function` and `jax.jit`, where Python runs once and the values come later, many times."""
 
 import copy
+import functools
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 from ..core.nests import Node, Plain, walk
 from ..core.tensor import ArrayTensor
 from .adapters import describe, loaded_adapters
 from .leaves import Traced, map_leaves
+
+Arguments = ParamSpec("Arguments")
+
+
+def never_compiled(function: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Keep torch.compile and TensorFlow's AutoGraph from rewriting a function, and all that it calls."""
+    disabled = None
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        nonlocal disabled
+        if disabled is None and "torch._dynamo" in sys.modules:
+            disabled = sys.modules["torch"].compiler.disable(function)
+        (disabled or function)(*args, **kwargs)
+
+    vars(call)["autograph_info__"] = None
+    return call
 
 
 def defer(nodes: Sequence[Node], record: Callable[[Sequence[Node]], None]) -> bool:

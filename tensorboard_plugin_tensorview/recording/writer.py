@@ -12,7 +12,7 @@ from ..core.tensor import Tensor
 from .adapters import describe
 from .labelling import describe_labels, labelled
 from .recorder import Recorder
-from .tracing import defer, wait_for_deferred
+from .tracing import defer, never_compiled, wait_for_deferred
 
 if TYPE_CHECKING:
     from ..core.examples import FeatureKeys, Shapes
@@ -30,6 +30,7 @@ class Writer:
         self._has_deferred = False
         self._is_closed = False
 
+    @never_compiled
     def add(
         self,
         tag: str,
@@ -115,10 +116,6 @@ class Writer:
         step = self._last_steps.get(tag, -1) + 1 if step_node == Plain(None) else _step_in(step_node)
         self._last_steps[tag] = step
         self._recorder.write_value(tag, root, step, time.time())
-
-
-# TensorFlow's AutoGraph rewrites whatever a tf.function calls, unless it has this mark.
-vars(Writer.add)["autograph_info__"] = None
 
 
 def _step_in(node: Node) -> int:

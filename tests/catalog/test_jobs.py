@@ -14,7 +14,7 @@ from tensorboard_plugin_tensorview.core.selection import Selection
 from tensorboard_plugin_tensorview.core.tensor import ArrayTensor
 from tensorboard_plugin_tensorview.recording.recorder import Recorder
 from tensorboard_plugin_tensorview.recording.shards import Shard, Term
-from tests.support.recordings import assert_stored, opened
+from tests.support.recordings import assert_stored, opened, recorded
 from tests.support.strategies import assert_identical, keys
 
 WHOLE = np.arange(35, dtype="f4").reshape(5, 7)
@@ -80,6 +80,11 @@ def test_terms_never_pass_for_the_whole(catalog):
     assert tensor_of(catalog, "sum", step=1).read().count() == 0
     assert tensor_of(catalog, "mean", step=1).read()[:, 0].tolist() == [1, 1, 1, None, None]
     assert tensor_of(catalog, "sum", run="job/rank2").details.notes[0].startswith("Not the tensor's values")
+
+
+def test_an_incomplete_whole_stays_so_when_it_is_recorded_again(catalog, tmp_path):
+    copy = recorded(tmp_path, tv.open(catalog.roots["."]).tensor("job", "x/mean", 1))
+    assert copy.read()[:, 0].tolist() == [1, 1, 1, None, None]
 
 
 def test_an_unsharded_tensor_comes_from_the_lowest_rank(catalog):

@@ -80,6 +80,22 @@ def test_torch_keeps_device_and_requires_grad(tmp_path, torch):
     assert (tensor.read(), tensor.details.attributes) == (4, {"device": "cpu", "requires_grad": True})
 
 
+def test_add_inside_torch_compile_and_torch_func(tmp_path, torch):
+    values = torch.arange(6.0).reshape(2, 3)
+    with tv.Writer(tmp_path) as writer:
+
+        def loss(value, step):
+            writer.add("x", {"twice": value * 2, "captured": values}, step)
+            return value.sum()
+
+        compiled = torch.compile(loss, backend="eager")
+        assert [compiled(values[step], step).item() for step in (0, 1)] == [3, 12]
+        torch.func.grad(loss)(values[1], 2)
+        torch.vmap(torch.func.grad(loss), (1, None))(values, 3)
+    assert history(tmp_path, "x/twice") == {0: [0, 2, 4], 1: [6, 8, 10], 2: [6, 8, 10], 3: [[0, 6], [2, 8], [4, 10]]}
+    assert list(history(tmp_path, "x/captured").values()) == [values.tolist()] * 4
+
+
 def test_torch_quantized_meta_and_masked(tmp_path, torch):
     quantized = recorded(tmp_path, torch.quantize_per_tensor(torch.tensor([0.5, -1]), 0.25, 10, torch.quint8))
     assert (quantized.read().tolist(), quantized.details.attributes["zero_point"]) == ([0.5, -1], 10)
@@ -110,6 +126,8 @@ def test_a_vast_sparse_tensor_is_never_made_dense(tmp_path, torch):
     tensor = recorded(tmp_path, torch.sparse_coo_tensor(indices, [1.0, 0.0, 2.0], (10**6, 10**6)))
     assert tensor.read(tensor.select("-1, 2:5")).tolist() == [None, 3, None]
     assert [part.tolist() for part in tv.open(tmp_path).tensor(".", "x").entries()] == [[[5, 7], [999_999, 3]], [0, 3]]
+    again = recorded(tmp_path, tv.open(tmp_path).tensor(".", "x"))
+    assert (again.layout, again.read(again.select("-1, 2:5")).tolist()) == ("sparse", [None, 3, None])
 
 
 def test_torch_nested(tmp_path, torch):

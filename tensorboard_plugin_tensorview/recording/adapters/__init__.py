@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.lazy import LazyTensor
 from ...core.nests import Branch, Node, Placeholder, to_node
 from ..registered import registered_parts
 
@@ -47,7 +48,7 @@ class _Converter:
         self._registered_ancestors: set[int] = set()
 
     def __call__(self, value: Any) -> Node | None:
-        if type(value) in _BUILTIN or isinstance(value, Node):
+        if type(value) in _BUILTIN or isinstance(value, Node | LazyTensor):
             return None
         if id(value) in self._registered_ancestors:
             return Placeholder(f"cycle: the {type(value).__name__} that contains it")

@@ -30,7 +30,22 @@ def convert(value: Any) -> Node | None:
 
         if shard := convert_shard(value, _local):
             return shard
-    return with_facts(_local(value), device=str(value.device), requires_grad=value.requires_grad)
+    # Inside torch.func.grad, even detaching a plain tensor would wrap it.
+    with torch._C._DisableFuncTorch():
+        tensor = _transformed(value) if torch._C._functorch.is_functorch_wrapped_tensor(value) else _local(value)
+    return with_facts(tensor, device=str(value.device), requires_grad=value.requires_grad)
+
+
+def _transformed(tensor: Any) -> Tensor:
+    """Inside torch.func's transforms, the values are in a wrapped tensor. Under vmap they are the whole batch's."""
+    functorch, is_batched, order = torch._C._functorch, False, list(range(tensor.ndim))
+    while functorch.is_functorch_wrapped_tensor(tensor):
+        if functorch.is_batchedtensor(tensor):
+            axis = functorch.maybe_get_bdim(tensor)
+            is_batched, order = True, [axis, *(other + (other >= axis) for other in order)]
+        tensor = functorch.get_unwrapped(tensor)
+    values = ArrayTensor(_array(tensor).transpose(order))
+    return with_facts(values, "Recorded under vmap, whose batch comes first.") if is_batched else values
 
 
 def _local(tensor: Any) -> Tensor:
