@@ -34,7 +34,7 @@ export async function request(route, params = {}, { signal, onProgress, body } =
   const method = body === undefined ? "GET" : "POST";
   let response;
   try {
-    response = await fetch(routeUrl(route, { ...params, ticket }), { signal, method, body });
+    response = await fetch(routeUrl(route, { ticket, ...params }), { signal, method, body });
   } catch (error) {
     if (signal?.aborted) throw error;
     throw new ApiError("offline", "TensorBoard does not answer. Check that it is still running.");

@@ -52,6 +52,7 @@ import { cellSelection, pickText, slicingText, spanOf } from "./axes.js";
  * @property {(subject: Subject) => boolean} fits Whether it can show this slice, or the one that `select` gives.
  * @property {(subject: Subject) => boolean} [suits] Whether a slice that fits should open in it.
  * @property {(subject: Subject) => Selection} [select] The slice it starts from, if not the usual one.
+ * @property {(subject: Subject) => Role[]} [roles] How it lays out the axes, if not as the state says.
  * @property {boolean} [ignoresSlice] Whether to hide the slice controls and the strips.
  */
 

@@ -70,12 +70,13 @@ function Tensor({ shown, state, leaving }) {
   const usual = placeOf(query, description, state);
   const view = chooseView(usual.subject, state.view);
   const place = view.select && !sliced ? placeOf(query, description, state, view.select(usual.subject)) : usual;
-  const { subject } = place;
+  const subject = { ...place.subject, roles: view.roles?.(place.subject) ?? place.subject.roles };
   const manySteps = steps.steps.length > 1;
 
   /** @type {ViewProps} */
   const props = {
     ...place,
+    subject,
     colour: useColourScale(subject),
     onFocus(cell, anchor) {
       place.onFocus(cell, anchor);
@@ -87,9 +88,9 @@ function Tensor({ shown, state, leaving }) {
   const controls = h(
     "fieldset",
     { class: "controls", disabled: leaving, "aria-label": "Controls" },
-    (manySteps || query.step !== 0) && h(StepControl, { ...place, steps }),
+    (manySteps || query.step !== 0) && h(StepControl, { ...props, steps }),
     !view.ignoresSlice &&
-      h(SliceControls, { ...place, key: `${query.run}/${query.tensor}` }, h(Transforms, { subject })),
+      h(SliceControls, { ...props, key: `${query.run}/${query.tensor}` }, h(Transforms, { subject })),
   );
   const content = filled
     ? h(

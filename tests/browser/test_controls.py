@@ -85,6 +85,17 @@ def test_a_late_answer_never_replaces_a_newer_one(open_tab, samples):
     tab.expect_cells(CUBE[0] + 2000)
 
 
+def test_a_slow_request_is_asked_about_by_its_ticket(open_tab, samples):
+    tab = open_tab(samples, run="train", tensor="weights", step=0)
+    tab.expect_cells(CUBE[0])
+    slow = re.compile(r"/describe\?.*step=10")
+    tab.page.route(slow, lambda route: None)
+    with tab.page.expect_request(slow) as held:
+        tab.click("Next step")
+    ticket = re.search(r"ticket=(\w+)", held.value.url)[1]
+    tab.page.wait_for_event("request", lambda request: request.url.endswith(f"/progress?ticket={ticket}"))
+
+
 def test_the_slice_is_fitted_to_other_tensors_and_not_lost(open_tab, samples):
     tab = open_tab(samples, run="files", tensor="wider.npy")
     wider = np.arange(60).reshape(3, 4, 5)
