@@ -16,9 +16,8 @@ from tensorboard_plugin_tensorview.catalog.catalog import Catalog
 from tensorboard_plugin_tensorview.core.limits import MAX_NEST_DEPTH
 from tensorboard_plugin_tensorview.core.selection import Selection
 from tensorboard_plugin_tensorview.recording import segments as segment_files
-from tensorboard_plugin_tensorview.recording.registered import rebuild
 from tests.support.recordings import assert_same_nest, opened, recorded, segments
-from tests.support.sources import check_contract, index
+from tests.support.sources import check_contract
 from tests.support.strategies import arrays, assert_identical, keys
 
 Pair = collections.namedtuple("Pair", "left right")
@@ -132,8 +131,7 @@ def test_nests_come_back(nest):
 def test_a_bare_python_value_comes_back(tmp_path, value):
     with tv.Writer(tmp_path) as writer:
         writer.add("x", value)
-    series = index(segments(tmp_path)[0]).series[-1]
-    assert_same_nest(rebuild(series.open(series.places[0])), value)
+    assert_same_nest(tv.open(tmp_path).nest(".", "x"), value)
 
 
 def test_the_tree_has_type_names_and_placeholders(tmp_path):
