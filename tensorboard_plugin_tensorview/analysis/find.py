@@ -119,11 +119,12 @@ class _Search:
             return _Hits(count, count, extents)
         if lowest > max(self._start, end):
             return _Hits(count, 0, extents)
-        keys = piece.places(chosen) * self._direction
+        positions = np.flatnonzero(chosen)
+        keys = piece.places(positions) * self._direction
         beyond = keys > self._start
         wanted = np.flatnonzero(beyond & (keys < end))
         wanted = wanted[np.argsort(keys[wanted], kind="stable")[: self._limit]]
-        nearest = keys[wanted], piece.values[np.flatnonzero(chosen)[wanted]]
+        nearest = keys[wanted], piece.values[positions[wanted]]
         return _Hits(count, count - int(np.count_nonzero(beyond)), extents, nearest)
 
     def merge(self, hits: _Hits) -> None:
@@ -167,19 +168,22 @@ class _Top:
 
     def measure(self, piece: Piece) -> tuple[int, _Ranked | None]:
         numbers = as_numbers(piece.values)
-        sizes, finite = magnitudes(numbers), np.isfinite(numbers)
-        count = int(np.count_nonzero(finite))
-        if not self._limit:
+        sizes, best = magnitudes(numbers), self.best
+        if 0 < len(best.sizes) == self._limit:
+            # What is not finite passes this test too, so it can be counted among the few that are left.
+            beaten = sizes < best.sizes[-1] if piece.first < best.places[-1] else sizes <= best.sizes[-1]
+            left = np.flatnonzero(~beaten)
+            positions = left[np.isfinite(numbers[left])]
+            count = len(numbers) - len(left) + len(positions)
+        else:
+            positions = np.flatnonzero(np.isfinite(numbers))
+            count = len(positions)
+        if not self._limit or not len(positions):
             return count, None
-        chosen, best = finite, self.best
-        if len(best.sizes) == self._limit:
-            chosen = finite & (sizes >= best.sizes[-1] if piece.first < best.places[-1] else sizes > best.sizes[-1])
-        contenders = np.count_nonzero(chosen)
-        if not contenders:
-            return count, None
-        if contenders > max(self._limit, _LANES):
-            chosen &= sizes >= _reached_by(np.where(chosen, sizes, sizes.dtype.type(0)), self._limit)
-        return count, _Ranked(sizes[chosen], piece.places(chosen), piece.values[chosen]).first(self._limit)
+        if len(positions) > max(self._limit, _LANES):
+            contenders = sizes if len(positions) == len(sizes) else sizes[positions]
+            positions = positions[contenders >= _reached_by(contenders, self._limit)]
+        return count, _Ranked(sizes[positions], piece.places(positions), piece.values[positions]).first(self._limit)
 
     def merge(self, measured: tuple[int, _Ranked | None]) -> None:
         count, ranked = measured

@@ -29,7 +29,7 @@ STRING_CHUNK_CELLS = 1 << 12
 PATIENCE_SECONDS = 0.05
 
 _THREADS = min(max(os.cpu_count() or 1, 2), 4)
-_PARTS_PER_TASK = 4
+_PARTS_PER_TASK = 2
 _TASKS_AHEAD = 2 * _THREADS
 
 _this_thread = threading.local()
@@ -49,16 +49,25 @@ def fold(tensor: Tensor, box: Box, measure: Callable[[Piece], Measured], merge: 
             merge(result)
 
     if tensor.layout == "dense":
-        fold_chunks(tensor, box, lambda chunk: measure_stored(read_piece(tensor, chunk)), merge_stored)
+        fold_chunks(tensor, box, lambda chunk: measure_stored(read_piece(tensor, chunk)), merge_stored, light=True)
     else:
         fold_entries(tensor, box, lambda entries: measure(entries_piece(tensor.shape, entries)), merge)
 
 
 def fold_chunks(
-    tensor: Tensor, box: Box, measure: Callable[[Box], Measured], merge: Callable[[Measured], object]
+    tensor: Tensor,
+    box: Box,
+    measure: Callable[[Box], Measured],
+    merge: Callable[[Measured], object],
+    *,
+    light: bool = False,
 ) -> None:
-    """Fold over the chunks of a box in storage order. `measure` reads the chunk itself."""
-    chunks, counted = itertools.tee(tensor.chunks(box, _chunk_cells(tensor)))
+    """Fold over the chunks of a box in storage order. `measure` reads the chunk itself.
+
+    A `light` one makes few copies and gives a small result. It gets larger chunks, over which the threads
+    hand each other the interpreter's lock less often.
+    """
+    chunks, counted = itertools.tee(tensor.chunks(box, chunk_cells(tensor, light=light)))
     done = itertools.accumulate(math.prod(box_shape(chunk)) for chunk in counted)
     _run(zip(chunks, done, strict=True), math.prod(box_shape(box)), measure, merge)
 
@@ -67,13 +76,16 @@ def fold_entries(
     tensor: Tensor, box: Box, measure: Callable[[Entries], Measured], merge: Callable[[Measured], object]
 ) -> None:
     """Fold over the stored cells of a box, in batches that are not empty, in row-major order."""
-    batches = (entries for entries in tensor.entries(box, _chunk_cells(tensor)) if len(entries.values))
+    batches = (entries for entries in tensor.entries(box, chunk_cells(tensor)) if len(entries.values))
     parts = ((entries, _cells_up_to(box, entries.indices[-1].tolist())) for entries in batches)
     _run(parts, math.prod(box_shape(box)), measure, merge)
 
 
-def _chunk_cells(tensor: Tensor) -> int:
-    return STRING_CHUNK_CELLS if tensor.dtype == STRING else CHUNK_CELLS
+def chunk_cells(tensor: Tensor, *, light: bool = False) -> int:
+    """Return the most cells that a chunk of this tensor has."""
+    if tensor.dtype == STRING:
+        return STRING_CHUNK_CELLS
+    return CHUNK_CELLS * (max(16 // max(tensor.dtype.itemsize, 4), 1) if light else 1)
 
 
 def _cells_up_to(box: Box, index: Sequence[int]) -> int:

@@ -9,7 +9,9 @@ import numpy as np
 from ..core.dtypes import Array
 from .numeric import Finite, distances
 
-_ROW = 256
+_STRETCH = 1 << 18
+_ROW = 512
+_ONES = np.ones((_ROW, 1))
 # Squares of magnitudes between these, and their sums, are ordinary float64 numbers.
 _SMALL, _LARGE = np.float64(2.0**-400), np.float64(2.0**400)
 # Sums about zero lose this factor of float64's precision in the variance before we take them about the mean instead.
@@ -57,14 +59,11 @@ def sums_of(finite: Finite) -> Sums:
 
 
 def _float_sums(numbers: Array) -> Sums:
-    wide = numbers.astype(np.result_type(numbers.dtype, np.float64), copy=False)
-    # einsum is quicker, but does not add in pairs: only narrower values have the digits to spare.
-    total, squares = wide.sum() if wide is numbers else np.einsum("i->", wide), _sum_of_squares(wide)
-    mean = total / len(wide)
+    total, squares = _sums_about(numbers, 0)
+    mean = total / len(numbers)
     if (squares - mean * total) * _MAX_CANCELLATION > squares:
-        return Sums(len(wide), _exact(total), _exact(squares))
-    centred = np.subtract(wide, mean, out=None if wide is numbers else wide)
-    return Sums(len(wide), _exact(centred.sum()), _exact(_sum_of_squares(centred))).shifted(_exact(mean))
+        return Sums(len(numbers), _exact(total), _exact(squares))
+    return Sums(len(numbers), *map(_exact, _sums_about(numbers, mean))).shifted(_exact(mean))
 
 
 def _integer_sums(numbers: Array, low: Any, high: Any) -> Sums:
@@ -75,14 +74,27 @@ def _integer_sums(numbers: Array, low: Any, high: Any) -> Sums:
         total = (int((offsets >> 32).sum()) << 32) + int(offsets.astype(np.uint32).sum(dtype=np.uint64))
     # About a whole number near the mean, the squares are small enough for their rounding not to matter.
     centre = total // len(numbers)
-    squares = _sum_of_squares(np.subtract(offsets, float(centre), dtype=np.float64))
+    squares = _sums_about(offsets, float(centre))[1]
     return Sums(len(numbers), Fraction(total % len(numbers)), _exact(squares)).shifted(_exact(low) + centre)
 
 
-def _sum_of_squares(numbers: Array) -> Any:
-    # Many short dot products, since BLAS would start threads of its own for a long one.
-    rows, rest = numbers[len(numbers) % _ROW :].reshape(-1, _ROW), numbers[: len(numbers) % _ROW]
-    return np.matmul(rows[:, None, :], rows[:, :, None]).sum() + rest @ rest
+def _sums_about(numbers: Array, centre: Any) -> tuple[Any, Any]:
+    """Return the sum and the sum of squares of `numbers - centre`, in float64 or wider."""
+    # One stretch at a time, so that the widened copy stays in the processor's cache.
+    scratch = np.empty(min(len(numbers), _STRETCH) + _ROW, np.result_type(numbers.dtype, np.float64))
+    total = squares = scratch.dtype.type(0)
+    for start in range(0, len(numbers), _STRETCH):
+        stretch = numbers[start : start + _STRETCH]
+        wide, padded = scratch[: len(stretch)], scratch[: len(stretch) + -len(stretch) % _ROW]
+        wide[:] = stretch
+        padded[len(stretch) :] = 0
+        if centre:
+            wide -= centre
+        # Many short dot products, since BLAS would start threads of its own for a long one.
+        rows = padded.reshape(-1, 1, _ROW)
+        total += np.matmul(rows, _ONES).sum()
+        squares += np.matmul(rows, rows.transpose(0, 2, 1)).sum()
+    return total, squares
 
 
 def _exact(number: Any) -> Fraction:

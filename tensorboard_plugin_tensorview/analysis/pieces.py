@@ -12,7 +12,7 @@ from ..core.strided import contiguous_strides
 from ..core.tensor import Entries, Tensor, order_by_stride
 
 _SHORT_AXIS = 64
-_MANY_CHOSEN = 1 / 16
+_MANY_POSITIONS = 1 / 16
 
 
 class Piece(ABC):
@@ -23,12 +23,12 @@ class Piece(ABC):
     last: int
 
     @abstractmethod
-    def places(self, chosen: Array) -> Array:
-        """Return the places of the values that a boolean mask chooses, in the order of `values`."""
+    def places(self, positions: Array) -> Array:
+        """Return the places of the values at some positions of `values`."""
 
     @abstractmethod
     def occupied(self, chosen: Array) -> list[Array]:
-        """Return, for each axis, the ascending indices at which a chosen value lies."""
+        """Return, for each axis, the ascending indices of the values that a boolean mask chooses."""
 
 
 class Scattered(Piece):
@@ -40,8 +40,8 @@ class Scattered(Piece):
         self.values = values
         self.first, self.last = (int(places[0]), int(places[-1])) if len(places) else (0, 0)
 
-    def places(self, chosen: Array) -> Array:
-        return self._places[chosen]
+    def places(self, positions: Array) -> Array:
+        return self._places[positions]
 
     def occupied(self, chosen: Array) -> list[Array]:
         return [np.unique(column) for column in indices_of(self._places[chosen], self._shape).T]
@@ -59,10 +59,9 @@ class _Block(Piece):
         self.first = sum(picked[0] * stride for picked, stride in zip(box, self._strides, strict=True))
         self.last = sum(picked[-1] * stride for picked, stride in zip(box, self._strides, strict=True))
 
-    def places(self, chosen: Array) -> Array:
-        positions = np.flatnonzero(chosen)
+    def places(self, positions: Array) -> Array:
         steps = [self._box[axis].step * self._strides[axis] for axis in self._order]
-        if len(positions) > _MANY_CHOSEN * len(chosen):
+        if len(positions) > _MANY_POSITIONS * len(self.values):
             offsets = [np.arange(length) * step for length, step in zip(self._lengths, steps, strict=True)]
             return functools.reduce(np.add.outer, offsets, np.array(self.first)).ravel()[positions]
         places = np.full(len(positions), self.first)
@@ -84,7 +83,7 @@ def read_piece(tensor: Tensor, box: Box) -> Piece:
     values = tensor.read_box(box)
     if not np.ma.is_masked(values):
         return _Block(tensor.shape, box, np.asarray(values))
-    stored = ~np.ma.getmaskarray(values).ravel()
+    stored = np.flatnonzero(~np.ma.getmaskarray(values))
     block = _Block(tensor.shape, box, np.asarray(values, order="C"))
     return Scattered(tensor.shape, block.places(stored), block.values[stored])
 

@@ -1,5 +1,6 @@
 """Shrinks a box of a tensor to one value for each block of cells: the fold behind overviews and reductions."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from ..core.dtypes import Array
 from ..core.selection import Box, Shape, box_shape
 from ..core.tensor import Entries, Tensor, box_positions
-from .fold import fold_chunks, fold_entries
+from .fold import chunk_cells, fold_chunks, fold_entries
 from .groups import Blocks, Runs
 from .pieces import indices_of, place_strides, with_long_rows
 from .reducers import Reducer, State
@@ -96,7 +97,7 @@ def pool_states(tensor: Tensor, grid: Grid, reducer: Reducer) -> tuple[State, Ar
         return _measure_scattered(reducer, _places_of(grid, entries), entries.values)
 
     if tensor.layout == "dense":
-        fold_chunks(tensor, grid.box, measure_chunk, totals.merge)
+        fold_chunks(tensor, grid.box, measure_chunk, totals.merge, light=reducer.light and _shrinks_much(tensor, grid))
     else:
         fold_entries(tensor, grid.box, measure_entries, totals.merge)
     return totals.state, totals.sizes
@@ -114,6 +115,11 @@ def pool_stored(tensor: Tensor, grid: Grid, reducer: Reducer) -> Entries:
 
     fold_entries(tensor, grid.box, measure, totals.merge)
     return Entries(np.asfortranarray(indices_of(places, grid.shape)), _finished(reducer, totals.state, totals.sizes))
+
+
+def _shrinks_much(tensor: Tensor, grid: Grid) -> bool:
+    first = next(tensor.chunks(grid.box, chunk_cells(tensor, light=True)), ())
+    return math.prod(min(len(picked), width) for picked, width in zip(first, grid.block, strict=False)) >= 16
 
 
 def _finished(reducer: Reducer, state: State, sizes: Array) -> Array:

@@ -21,6 +21,9 @@ _HALF_BITS = 32
 class Reducer(ABC):
     """Reduces values of the dtype `source`."""
 
+    light = True
+    """Whether `measure` makes few copies of the values."""
+
     def __init__(self, source: DType) -> None:
         self.source = source
         self.numbers = number_dtype(source)
@@ -181,6 +184,8 @@ class L2(Reducer):
 
 class Std(Reducer):
     """Keeps each group's lowest value and, halved so that they cannot overflow, the mean above that and the std."""
+
+    light = False
 
     def start(self) -> State:
         lowest = _with_phase(np.zeros(1, self.source)).reshape(())

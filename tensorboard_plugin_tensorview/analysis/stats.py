@@ -113,7 +113,7 @@ class _Tally:
         def locate(number: Any, best: _Extreme | None, beats: Callable[[Any, Any], bool]) -> _Extreme | None:
             if not _replaces(_Extreme(number, piece.first), best, beats):
                 return None
-            return _Extreme(number, int(piece.places(ticks(numbers) == number).min()))
+            return _Extreme(number, int(piece.places(np.flatnonzero(ticks(numbers) == number)).min()))
 
         low, high = locate(finite.low, self.low, operator.lt), locate(finite.high, self.high, operator.gt)
         return _Measured((*counts, zero, negative), sums_of(finite), low, high)

@@ -97,7 +97,7 @@ def test_text_is_found_in_str_and_bytes():
 def test_the_pattern_is_said(shape, bad, slicing, said, order):
     array = np.zeros(shape, order=order)
     array[bad] = np.nan
-    with chunks_of(13):
+    with chunks_of(7):
         assert search(array, "nan", slicing, limit=1).pattern == said
 
 

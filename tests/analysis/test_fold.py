@@ -26,7 +26,7 @@ def test_parts_are_measured_in_parallel_and_merged_in_order_with_progress():
     merged, reports = [], []
 
     def measure(chunk):
-        if chunk[0].start in (10, 90):
+        if chunk[0].start in (10, 30):
             together.wait()
         return chunk[0].start
 

@@ -65,7 +65,7 @@ def cases(draw, dtypes=EVERY_DTYPE, shapes=shapes):
         tensor = ArrayTensor(array if layout == "dense" else np.ma.MaskedArray(array, ~stored))
     stepped = st.tuples(*[st.sampled_from([slice(None, None, -1), slice(1, None), slice(None, None, -2)])] * len(shape))
     key = draw(st.just(()) | stepped | strategies.keys(shape))
-    return Case(tensor, array, stored, key, draw(st.sampled_from([3, 1, 7, 16, 1000])))
+    return Case(tensor, array, stored, key, draw(st.sampled_from([2, 1, 3, 7, 1000])))
 
 
 def _values(draw, random, dtype, size):
