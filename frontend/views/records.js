@@ -1,6 +1,6 @@
 /** All features of a batch of tf.Examples: a row a record, a column a feature. */
 import { getJson } from "../api.js";
-import { formatShape, formatValue } from "../format.js";
+import { formatShape, formatValue, NOT_STORED } from "../format.js";
 import { useRuns } from "../runs.js";
 import { integers, openTensor, useViewState } from "../state.js";
 import { ROW_HEIGHT, Table, widthFor } from "../table/table.js";
@@ -100,7 +100,7 @@ export function Records({ subject, digits }) {
     const tile = data.tiles.get(idOf(row, column));
     if (!tile) return {};
     const pieces = tile.records[row % PAGE_ROWS]?.pieces ?? [];
-    if (pieces.length === 0) return { content: formatValue(null, ""), kind: "text missing", title: "not stored" };
+    if (pieces.length === 0) return { content: NOT_STORED, kind: "text missing", title: "not stored" };
     const content = pieces.map((piece) =>
       typeof piece === "string"
         ? h("span", { class: "mark" }, piece)
