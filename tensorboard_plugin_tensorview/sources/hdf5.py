@@ -15,6 +15,6 @@ class Hdf5Source(FileSource):
         try:
             from .h5.groups import read_groups
         except ImportError as error:
-            raise FormatError('reading HDF5 needs h5py: pip install "tensorboard-plugin-tensorview[hdf5]"') from error
+            raise FormatError("reading HDF5 needs h5py: install it with `pip install h5py`, and restart") from error
         zipped = self.blob.read(0, len(ZIP_MAGIC), "the signature") == ZIP_MAGIC
         return read_groups(Archive(self.blob).blob(_KERAS_WEIGHTS) if zipped else self.blob, self.complain)

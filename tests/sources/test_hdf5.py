@@ -1,4 +1,7 @@
+import os
+import signal
 import sys
+import time
 
 import h5py
 import ml_dtypes
@@ -8,6 +11,7 @@ import pytest
 from tensorboard_plugin_tensorview.core.errors import FileChangedError, FormatError
 from tensorboard_plugin_tensorview.core.files import LocalFile
 from tensorboard_plugin_tensorview.core.strided import StridedTensor
+from tensorboard_plugin_tensorview.sources.h5 import worker
 from tensorboard_plugin_tensorview.sources.h5.groups import read_groups
 from tests.support.sources import check_contract, index, tensors_of
 from tests.support.strategies import assert_identical
@@ -139,7 +143,7 @@ def test_without_h5py_the_problem_gives_the_command(path, monkeypatch):
     path.write_bytes(b"\x89HDF")
     monkeypatch.setitem(sys.modules, "h5py", None)
     monkeypatch.delitem(sys.modules, "tensorboard_plugin_tensorview.sources.h5.groups", raising=False)
-    with pytest.raises(FormatError, match=r"pip install .*\[hdf5\]"):
+    with pytest.raises(FormatError, match="pip install h5py"):
         index(path)
 
 
@@ -172,3 +176,23 @@ def test_many_strings_and_a_zeroed_heap(path):
     path.write_bytes(data)
     with pytest.raises(FormatError, match=r"heap .* is damaged"):
         tensors_of(index(path))["f.h5/words"].read()
+
+
+def crash(_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def hang(_):
+    time.sleep(600)
+
+
+@pytest.mark.parametrize("fault", [crash, hang])
+def test_a_fault_in_the_library_is_an_error_and_the_next_read_works(fault, path, monkeypatch):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", data=[1, 2], compression="gzip")
+    tensor = tensors_of(index(path))["f.h5/a"]
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "MAX_SILENT_SECONDS", 1)
+        with pytest.raises(FormatError, match="crashed or hung"):
+            worker.in_worker(fault, LocalFile(path))
+    assert tensor.read().tolist() == [1, 2]

@@ -1,10 +1,8 @@
 """HDF5 datasets as lazy tensors."""
 
-import atexit
 import contextlib
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import h5py
@@ -23,22 +21,13 @@ from ..damage import parsing
 from ..ragged_parts import ragged_of_arrays
 from ..raw_arrays import BFLOAT16_NOTE, raw_array
 from .stream import GuardedStream
+from .worker import in_worker
 
 MAX_VARIABLE_ROWS = 1 << 20
 
 _OPEN_DATASETS = 2
 # Enough for a row of compressed chunks, so that a scan inflates each of them once.
 _CHUNK_CACHE = {"rdcc_nbytes": 32 * MIB, "rdcc_nslots": 10_007}
-
-
-@contextlib.contextmanager
-def using_h5py(blob: Blob, what: str) -> Iterator[None]:
-    """Blame `what` for h5py's errors, unless the file has changed, which h5py's caches and handlers can hide."""
-    try:
-        with parsing(what):
-            yield
-    finally:
-        blob.read(0, 1)
 
 
 def open_file(blob: Blob) -> Any:
@@ -51,8 +40,9 @@ def _open_dataset(blob: Blob, name: str) -> Any:
     return open_file(blob)[name]
 
 
-# The HDF5 library closes what is still open after Python has gone, and would call back into it.
-atexit.register(_open_dataset.cache_clear)
+def _read_dataset(blob: Blob, name: str, key: Any) -> Any:
+    with parsing(f"the dataset {name}"):
+        return _open_dataset(blob, name)[key]
 
 
 def dataset_node(blob: Blob, dataset: Any) -> Node:
@@ -138,8 +128,8 @@ class _DatasetTensor(Tensor):
 
     def read_box(self, box: Box) -> Array:
         key: tuple[Any, ...] = tuple(map(as_slice, box))
-        with using_h5py(self._blob, f"the dataset {self._name}"):
-            values = _open_dataset(self._blob, self._name)[key[: self._rank] or ...]
+        values = in_worker(_read_dataset, self._blob, self._name, key[: self._rank] or ...)
+        self._blob.read(0, 1)  # The library caches chunks, which must not outlive the file.
         for field in self._path:
             values = values[field]
         values = np.asarray(values)[(..., *key[self._rank :])]

@@ -8,16 +8,25 @@ import h5py
 from ...core.blobs import Blob
 from ...core.limits import MAX_NEST_DEPTH
 from ...core.nests import Branch, Node, Placeholder
-from ..damage import Complain, member
-from .datasets import dataset_node, open_file, using_h5py
+from ..damage import Complain, member, parsing
+from .datasets import dataset_node, open_file
+from .worker import in_worker
 
 _MAX_LINKS_FOLLOWED = 64
 
 
 def read_groups(blob: Blob, complain: Complain) -> Node:
     """Return every dataset as a lazy tensor, and each group once."""
-    with using_h5py(blob, "the HDF5 file"), open_file(blob) as file:
-        return _Walker(blob, complain).group(file["/"], ())
+    root, problems = in_worker(_walk_file, blob)
+    for message in problems:
+        complain(message)
+    return root
+
+
+def _walk_file(blob: Blob) -> tuple[Node, list[str]]:
+    problems: list[str] = []
+    with parsing("the HDF5 file"), open_file(blob) as file:
+        return _Walker(blob, problems.append).group(file["/"], ()), problems
 
 
 class _Walker:
