@@ -27,6 +27,7 @@ _FORMATS = (
         "examples",
         "ExampleSource",
     ),
+    (r"^[^.]+-\d{5}-of-\d{5}(\.gz)?$", "examples", "ExampleSource"),
 )
 _SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d+)(?P<suffix>\.(safetensors|bin))", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs"
