@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench fuzz
 
 demo: .venv/.product
 	$(BIN)/tensorview demo $(FLAGS)
@@ -18,9 +18,17 @@ lint: .venv/.dev node_modules/.package-lock.json
 	npm run --silent types
 
 # One at a time, since they measure the whole machine. Choose some with `make bench ONLY="window folds"`.
-ONLY ?= $(filter-out __init__ harness,$(basename $(notdir $(wildcard benchmarks/*.py))))
+ONLY ?= $(filter-out __init__ harness tfrecord_files,$(basename $(notdir $(wildcard benchmarks/*.py))))
 bench: .venv/.bench chromium
 	for name in $(ONLY); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# Choose with `make fuzz TARGETS="npy text" SECONDS=600`. Findings are saved under build/fuzz.
+TARGETS ?= $$(ls build/fuzz)
+SECONDS ?= 60
+fuzz: .venv/.dev
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m fuzz.seeds build/fuzz
+	for name in $(TARGETS); do $(BIN)/python -m fuzz.run build/fuzz/$$name -max_total_time=$(SECONDS) || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,5 @@
 """Logdirs of the usual size and ten times it. Arguments choose among `files`, `steps` and `events`."""
 
-import struct
 import sys
 import threading
 import time
@@ -9,12 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 from tensorboard.compat.proto import event_pb2
 from tensorboard.util import tensor_util
 
 from benchmarks.harness import peak_mib, report, scratch, seconds
+from benchmarks.tfrecord_files import write_records
 from tensorboard_plugin_tensorview.catalog.catalog import Catalog
 from tensorboard_plugin_tensorview.recording.recorder import Recorder
 from tests.support.server import Server, serve_tab_only, wait_for
@@ -43,21 +42,17 @@ def write_steps(folder: Path, count: int) -> None:
 
 
 def write_events(folder: Path, count: int) -> None:
-    """Scalar records, with a tensor after each thousand. TensorBoard's own writer would take minutes."""
-
-    def checked(data: bytes) -> bytes:
-        crc = google_crc32c.value(data)
-        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
+    """Scalar records, with a tensor after each thousand."""
     scalar = event_pb2.Event(wall_time=time.time(), summary={"value": [{"tag": "loss", "simple_value": 0.5}]})
     tensor = event_pb2.Event(wall_time=time.time())
     tensor.summary.value.add(tag="weights", tensor=tensor_util.make_tensor_proto(np.ones((8, 8), np.float32)))
-    with (folder / "events.out.tfevents.1.host").open("wb") as file:
-        for step in range(count):
-            event = scalar if step % 1000 else tensor
-            event.step = step
-            data = event.SerializeToString()
-            file.write(checked(struct.pack("<Q", len(data))) + checked(data))
+
+    def record(step: int) -> bytes:
+        event = scalar if step % 1000 else tensor
+        event.step = step
+        return event.SerializeToString()
+
+    write_records(folder / "events.out.tfevents.1.host", map(record, range(count)))
 
 
 CASES: dict[str, tuple[Callable[[Path, int], None], int]] = {

@@ -12,10 +12,14 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
+def framed(payload: bytes) -> bytes:
+    """Return one record."""
+    length = struct.pack("<Q", len(payload))
+    return b"".join([length, _checksum(length), payload, _checksum(payload)])
+
+
 def write_records(path: Path, payloads: Iterable[bytes]) -> Path:
     """Write a record for each payload."""
     with path.open("wb") as file:
-        for payload in payloads:
-            length = struct.pack("<Q", len(payload))
-            file.writelines([length, _checksum(length), payload, _checksum(payload)])
+        file.writelines(map(framed, payloads))
     return path
