@@ -160,12 +160,14 @@ def test_op_level_mode_names_the_operator_and_the_line(tmp_path, loss, value, fa
     assert words in found["message"]
 
 
-def test_op_level_mode_keeps_the_operand_of_an_in_place_operator(tmp_path):
+def test_op_level_mode_passes_over_harmless_infinities_and_keeps_an_in_place_operand(tmp_path):
     with tv.watch(nn.Identity(), tmp_path, ops=True):
         torch.empty(1000).fill_(1).masked_fill(torch.arange(1000) > 5, -math.inf).softmax(0)
+        torch.tensor([0, 2.0]).log().clamp(min=0)
         torch.tensor([4.0, -9.0]).sqrt_()
     found = Recorded(tmp_path).first_bad
-    assert (found["operator"], found["inputs"][0]["there"], found["expected"]) == ("sqrt_", -9, [])
+    assert (found["operator"], found["inputs"][0]["there"]) == ("sqrt_", -9)
+    assert [each["tensor"].split("/")[2] for each in found["expected"]] == ["log"]
 
 
 def test_a_fault_in_the_loss_shows_in_the_first_gradient_without_op_level_mode(tmp_path):

@@ -299,6 +299,18 @@ def test_transforms_and_tensors_without_values_do_not_stop_the_program(tmp_path)
             model.act(torch.ones(3, device="meta"))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("prefix", ["", "0."])
+def test_a_scripted_module_shows_its_parameters(tmp_path, prefix):
+    scripted = torch.jit.script(nn.Linear(2, 2))
+    model = nn.Sequential(scripted) if prefix else scripted
+    with tv.watch(model, tmp_path):
+        model(torch.ones(2)).sum().backward()
+    recorded = Recorded(tmp_path)
+    same(recorded, f"{prefix}weight/value", scripted.weight)
+    same(recorded, f"{prefix}weight/grad", torch.ones(2, 2))
+
+
 DTYPES = ["float64", "float32", "float16", "bfloat16", "float8_e5m2", "complex64", "int64", "uint16", "bool"]
 
 

@@ -35,7 +35,9 @@ class TorchAttachment:
         self._warned: set[str] = set()
         recorder.probes.append(self._probe)
         self._sites: list[Site] = []
-        self._add_sites(model, "", set(), {})
+        self._parameters = self._add_sites(model, "", set(), {})
+        for parameter in self._parameters:
+            parameter.hook()
         # Code that was compiled before has no hooks in it, and no guard that would notice them.
         torch._dynamo.reset_code_caches()
         self._stop_scalers = listen_to_scalers(self.shield(recorder.note_loss_scale))
@@ -70,6 +72,8 @@ class TorchAttachment:
         self._probe.forget()
         for site in self._sites:
             site.end_step()
+        for parameter in self._parameters:
+            parameter.end_step()
         if self._operators:
             self._operators.end_step()
 
@@ -82,6 +86,8 @@ class TorchAttachment:
         self.end_step()
         for site in self._sites:
             site.remove()
+        for parameter in self._parameters:
+            parameter.remove()
 
     def _add_sites(self, module: Any, path: str, seen: set[int], known: dict[int, Parameter]) -> list[Parameter]:
         """Hook a module and those inside it, and return the parameters of them all."""

@@ -31,7 +31,7 @@ class Parameter:
     def capture(self) -> list[str]:
         """Record the value, if this step has not yet, and return its name in a list."""
         if self._names is None:
-            live = self._module._parameters.get(self._key)
+            live = dict(self._module._parameters.items()).get(self._key)  # TorchScript's has no `get`.
             # While a module runs, FSDP puts the gathered parameter in the place of this rank's shard.
             if not hasattr(self._tensor, "_local_tensor") or hasattr(live, "_local_tensor"):
                 self._tensor = live
@@ -81,8 +81,6 @@ class Site:
         self._inputs: dict[int, list[str]] = {}
         self._awaiting: defaultdict[str, list[int]] = defaultdict(list)
         self._hooks = ModuleHooks(module, self)
-        for parameter in within:
-            parameter.hook()
 
     def enter(self, inputs: Leaves) -> None:
         if _is_tracing():
@@ -128,13 +126,9 @@ class Site:
         self._inputs.clear()
         self._awaiting.clear()
         self._hooks.run_last()
-        for parameter in self._within:
-            parameter.end_step()
 
     def remove(self) -> None:
         self._hooks.remove()
-        for parameter in self._within:
-            parameter.remove()
 
     def _keep_fast_path(self) -> None:
         """This layer gives up its fused kernel, which rounds otherwise, if `self.modules()` shows it any hooks."""

@@ -136,10 +136,19 @@ def _trace_back(entry: Entry, step: Step, fresh: list[Entry]) -> Entry:
     """Follow a fault to the earliest new -Inf that it was made from."""
     order = {other: place for place, other in enumerate(step.entries.values())}
     for other in reversed(fresh):
-        is_cause = other.name in entry.inputs or other.sample is entry.sample or "operator" in other.attributes
-        if is_cause and order[other] < order[entry]:
+        if order[other] < order[entry] and _is_made_from(entry, other, step):
             entry = other
     return entry
+
+
+def _is_made_from(entry: Entry, other: Entry, step: Step) -> bool:
+    if "operator" not in other.attributes:
+        return other.name in entry.inputs or other.sample is entry.sample
+    # Operations that merely pass an infinity on are not seen, so any later infinity may be this one.
+    if "operator" not in entry.attributes:
+        return entry.sample.health.neginf > 0
+    operands = [step.entries[name].sample.health for name in entry.inputs if name in step.entries]
+    return entry.attributes["source"] == other.attributes["source"] or any(each.nonfinite for each in operands)
 
 
 def _describe(entry: Entry, step: Step, *, beside_mask: bool = False) -> dict[str, Any]:
