@@ -16,7 +16,7 @@ import tensorboard_plugin_tensorview as tv
 
 writer = tv.Writer(sys.argv[1])
 rank = int(os.environ["RANK"])
-dist.init_process_group("gloo", f"file://{sys.argv[2]}", rank=rank, world_size=4)
+dist.init_process_group("gloo", sys.argv[2], rank=rank, world_size=4)
 line = init_device_mesh("cpu", (4,))
 square = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
 whole = torch.arange(35.0).reshape(5, 7)

@@ -16,6 +16,7 @@ from tensorboard_plugin_tensorview.recording.recorder import Recorder
 from tensorboard_plugin_tensorview.recording.shards import Shard, Term
 from tests.support.recordings import assert_stored, opened, recorded
 from tests.support.strategies import assert_identical, keys
+from tests.support.torchrun import torchrun
 
 WHOLE = np.arange(35, dtype="f4").reshape(5, 7)
 WEIGHT = np.arange(70, dtype="f4").reshape(10, 7)
@@ -25,17 +26,7 @@ WEIGHT = np.arange(70, dtype="f4").reshape(10, 7)
 def catalog(tmp_path_factory):
     pytest.importorskip("torch")
     folder = tmp_path_factory.mktemp("torchrun")
-    # The ranks meet through files, because torch's TCP store listens on every interface.
-    meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-id=test", "--local-addr=127.0.0.1"]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "4", *meeting]
-    script = [Path(__file__).with_name("four_ranks.py"), folder / "job", folder / "group"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run(
-        [*launcher, "--rdzv-endpoint", folder / "rendezvous", *script],
-        env={**os.environ, **loopback, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"},
-        check=True,
-        timeout=600,
-    )
+    torchrun(Path(__file__).with_name("four_ranks.py"), 4, folder / "job")
     return Catalog.of(str(folder))
 
 

@@ -1,8 +1,6 @@
 """Whole programs under `watch`: the example, and a job under torchrun."""
 
-import os
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 
 from tensorboard_plugin_tensorview.cli.main import main
-from tests.support.server import free_port
+from tests.support.torchrun import torchrun
 from tests.support.watched import Recorded
 
 
@@ -30,14 +28,7 @@ def test_the_distilgpt2_example_is_traced_to_its_cells(tmp_path, monkeypatch, ca
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
-    loopback = ["--master-addr", "127.0.0.1", "--master-port", str(free_port()), "--local-addr", "127.0.0.1"]
-    script = Path(__file__).with_name("watched_ranks.py")
-    subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *loopback, script, folder],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
-        check=True,
-        timeout=600,
-    )
+    torchrun(Path(__file__).with_name("watched_ranks.py"), 2, folder)
     return folder
 
 

@@ -1,6 +1,7 @@
 """What each of two ranks runs under torchrun, for test_watch_programs.py. Rank 1 makes every fault."""
 
 import math
+import os
 import sys
 from collections import OrderedDict
 
@@ -43,7 +44,7 @@ def train(wrap, logdir):
 
 
 if __name__ == "__main__":
-    dist.init_process_group("gloo")
+    dist.init_process_group("gloo", sys.argv[2], rank=int(os.environ["RANK"]), world_size=2)
     for wrap in (replicated, sharded):
         train(wrap, f"{sys.argv[1]}/{wrap.__name__}")
     dist.barrier()
