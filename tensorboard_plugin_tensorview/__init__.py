@@ -9,11 +9,13 @@ from typing import Any
 # Loaded on first use, so that TensorBoard and training scripts pay only for what they touch.
 _HOMES = {
     "Writer": "recording.writer",
+    "assert_no_divergence": "analysis.compare.assertion",
     "decode_example": "core.examples",
     "dumps": "interchange.text",
     "loads": "interchange.text",
     "open": "reader",
     "register": "recording.registered",
+    "show": "live.show",
     "watch": "recording.watch",
 }
 

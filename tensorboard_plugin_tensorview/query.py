@@ -4,11 +4,13 @@ import hashlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from .analysis.compare.difference import difference
 from .analysis.reduce import reduced
 from .catalog.catalog import Catalog
 from .catalog.history import history
 from .catalog.run import Write
 from .core.derived import complex_part, reshaped
+from .core.errors import BadRequestError
 from .core.selection import Selection
 from .core.tensor import Tensor
 
@@ -51,6 +53,13 @@ def resolve(catalog: Catalog, query: Query, *, clamp: bool = False) -> Target:
     else:
         write = run.write(query.tensor, query.step, query.write)
         tensor, version = write.tensor, write.version
+    if query.minus:
+        other = resolve(catalog, query.minus)
+        if not (write or other.write):
+            _require_same_steps(tensor, other.tensor)
+        at_step = f" at step {other.write.step}" if other.write else ""
+        tensor = difference(tensor, other.tensor, f'"{query.minus.tensor}" of the run "{query.minus.run}"{at_step}')
+        version += f" minus {other.version}"
     version = hashlib.sha256(
         ascii((version, replace(query, step=None, write=None, slicing=None))).encode()
     ).hexdigest()[:32]
@@ -62,3 +71,8 @@ def resolve(catalog: Catalog, query: Query, *, clamp: bool = False) -> Target:
         axes = query.over or tuple(range(len(tensor.shape)))
         tensor = reduced(tensor, query.reduce, axes, tensor.select(query.within, clamp=clamp), version)
     return Target(tensor, tensor.select(query.slicing, clamp=clamp), version, write)
+
+
+def _require_same_steps(stack: Tensor, other: Tensor) -> None:
+    if stack.details.labels[0].read().tolist() != other.details.labels[0].read().tolist():
+        raise BadRequestError("the two tensors were recorded at different steps: subtract them one step at a time")

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ..core.blobs import Blob
@@ -71,7 +71,8 @@ class TorchSource(FileSource):
     def _read_record(self, archive: Archive, folder: str, record: str) -> Node:
         order = archive.blob(f"{folder}byteorder") if f"{folder}byteorder" in archive.members else None
         big_endian = order is not None and order.read(0, min(order.size, KIB)) == b"big"
-        storages = StorageBytes(lambda key: archive.blob(f"{folder}{record}/{key}"), big_endian)
+        # One blob for each storage, by which a comparison knows tied weights.
+        storages = StorageBytes(cache(lambda key: archive.blob(f"{folder}{record}/{key}")), big_endian)
         return self._describe(*unpickle(archive.blob(f"{folder}{record}.pkl"), partial(storage_of, storages)))
 
     def _load_legacy(self) -> Node:
@@ -79,6 +80,7 @@ class TorchSource(FileSource):
         sizes: dict[str, int] = {}
         starts: dict[str, int] = {}
 
+        @cache
         def storage_bytes(key: str) -> Blob:
             return self.blob.part(starts[key], sizes[key], "its data")
 

@@ -1,0 +1,90 @@
+/** The Compare page: two sides, the verdict, and either every tensor or one of them side by side. */
+import { useJson } from "../request.js";
+import { useRuns } from "../runs.js";
+import { openTensor, update, useViewState } from "../state.js";
+import { NO_PLACE } from "../tensor/place.js";
+import { addStylesheet } from "../theme.js";
+import { Message, Status } from "../ui/status.js";
+import { useRef } from "../vendor/hooks.js";
+import { h } from "../vendor/preact.js";
+import { ErrorPlot } from "./plot.js";
+import { Rows } from "./rows.js";
+import { paramsOf, Setup, sidesOf } from "./setup.js";
+import { SideBySide } from "./side_by_side.js";
+
+/** @import { Params } from "../api.js" */
+/** @import { Loaded } from "../request.js" */
+/** @import { Report, Row } from "./rows.js" */
+
+addStylesheet(import.meta.resolve("./compare.css"));
+
+/** A live run changes every second, which must not start a long comparison over. @param {Params | null} params */
+function useReport(params) {
+  const { revision } = useRuns();
+  const asked = useRef({ revision, loading: false, key: "" });
+  const version = asked.current.loading ? asked.current.revision : revision;
+  /** @type {Loaded<Report>} */
+  const loaded = useJson("compare", params, version);
+  const key = JSON.stringify(params);
+  asked.current = { revision: version, loading: loaded.loading, key: loaded.loading ? asked.current.key : key };
+  // The report on other sides must never pass for this one.
+  return asked.current.key === key ? loaded : { ...loaded, data: undefined };
+}
+
+/** @param {{report: Report, onOpen: (row: Row) => void}} props */
+function Verdict({ report, onOpen }) {
+  const first = report.tensors.find((row) => row.diverges);
+  return h(
+    "div",
+    { class: `verdict ${report.verdict}`, role: "status" },
+    h("strong", null, report.message, " "),
+    first && h("button", { class: "link", onClick: () => onOpen(first) }, "Open it"),
+    [report.tolerance_text, ...report.notes].map((note) => h("p", { class: "muted" }, note)),
+  );
+}
+
+export function ComparePage() {
+  const state = useViewState();
+  const sides = sidesOf(state, useRuns());
+  const params = paramsOf(state, sides);
+  const loaded = useReport(params);
+  const report = loaded.data;
+  const rows = report?.tensors ?? [];
+  const position = state.pair ? rows.findIndex((row) => row.name === state.tensor) : -1;
+
+  /** @param {Row} row */
+  function open(row, cell = row.first_mismatch ?? row.max_abs_index) {
+    openTensor(row.run, row.name, { ...sides, ...NO_PLACE, page: "compare", pair: 1, step: row.step, cell });
+  }
+  /** @param {string} label @param {Row | undefined} row */
+  const move = (label, row) => h("button", { disabled: !row, onClick: () => row && open(row) }, label);
+
+  if (position >= 0) {
+    return h(
+      SideBySide,
+      { row: rows[position] },
+      h("button", { onClick: () => update({ pair: null }) }, "All tensors"),
+      move("Previous", rows[position - 1]),
+      move("Next", rows[position + 1]),
+    );
+  }
+  const waiting = params
+    ? h(Message, { title: loaded.loading ? "Comparing…" : "Cannot compare these" }, h(Status, { of: loaded }))
+    : h(
+        Message,
+        { title: "Choose what to compare A with" },
+        "B can be another run, or a step, file or tensor of any run.",
+      );
+  return h(
+    "div",
+    { class: "compare" },
+    h(Setup, { state, sides }),
+    report
+      ? [
+          h(Verdict, { report, onOpen: open }),
+          rows.length > 1 && h(ErrorPlot, { rows, onOpen: open }),
+          h(Rows, { report, current: state.tensor, onOpen: open }),
+        ]
+      : waiting,
+  );
+}

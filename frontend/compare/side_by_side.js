@@ -1,0 +1,134 @@
+/** A, B and their difference, with one slice, zoom, hover and colour range. */
+import { getJson } from "../api.js";
+import { cellSelection, sizeOf } from "../axes.js";
+import { formatShape, formatValue } from "../format.js";
+import { createColour, useColourScale } from "../pictures/colour.js";
+import { createHover, Heatmap, useZoom } from "../pictures/heatmap.js";
+import { planeOf } from "../pictures/tile.js";
+import { useJson, useLoad } from "../request.js";
+import { useRuns } from "../runs.js";
+import { keepAcrossTensors, openTensor, update, useViewState } from "../state.js";
+import { sliceParams } from "../subject.js";
+import { createScroll } from "../table/viewport.js";
+import { describeParams, placeOf } from "../tensor/place.js";
+import { SliceControls } from "../tensor/slice_controls.js";
+import { Message, Status } from "../ui/status.js";
+import { useMemo, useState } from "../vendor/hooks.js";
+import { h } from "../vendor/preact.js";
+import { Grid } from "../views/grid.js";
+import { measureText } from "./rows.js";
+
+/** @import { Cell } from "../axes.js" */
+/** @import { Colour } from "../pictures/colour.js" */
+/** @import { State } from "../state.js" */
+/** @import { Description, Query, Subject } from "../subject.js" */
+/** @import { ComponentChildren } from "../vendor/preact.js" */
+/** @import { Row } from "./rows.js" */
+
+const TITLES = ["A", "B", "A − B"];
+const READABLE_VALUES = 100;
+keepAcrossTensors("apart");
+
+/** A scale that covers the ranges of several. @param {Colour[]} colours */
+function useCovering(colours) {
+  const ends = colours.flatMap(({ range }) => range ?? []);
+  const range = ends.length > 0 ? [Math.min(...ends), Math.max(...ends)] : null;
+  const { scale, dark } = colours[0];
+  return useMemo(() => createColour(range, scale, dark), [String(range), scale, dark]);
+}
+
+/** @param {{title: string, subject: Subject, focus: Cell | null}} props */
+function PaneHeading({ title, subject, focus }) {
+  const { run, tensor, ...fields } = subject.query;
+  const { dtype, version } = subject.description;
+  const cell = useJson("cell", focus && sliceParams(subject, cellSelection(focus)), version);
+  const origin = fields.minus_run ? dtype : `${dtype}, step ${fields.step}, ${run}: ${tensor}`;
+  const open = () => openTensor(run, tensor, { ...fields, cell: focus });
+  return h(
+    "header",
+    null,
+    h(
+      "div",
+      { class: "row" },
+      h("h2", null, title),
+      h("span", { class: "grow clip muted", title: origin }, origin),
+      h(
+        "button",
+        { "aria-label": `Open ${title}`, title: "With statistics, search and export", onClick: open },
+        "Open",
+      ),
+    ),
+    focus &&
+      h(
+        "p",
+        { class: cell.loading ? "mono clip stale" : "mono clip" },
+        `${formatShape(focus)} ${cell.data ? formatValue(cell.data.value, dtype) : "…"}`,
+      ),
+  );
+}
+
+/** @param {{queries: Query[], descriptions: Description[], state: State}} props */
+function Panes({ queries, descriptions, state }) {
+  const place = placeOf(queries[0], descriptions[0], state);
+  const subjects = queries.map((query, pane) => ({ ...place.subject, query, description: descriptions[pane] }));
+  const own = subjects.map(useColourScale);
+  const shared = useCovering(state.apart ? own.slice(0, 2) : own);
+  const [together] = useState(() => ({ hover: createHover(), scroll: createScroll() }));
+  const zoom = useZoom(place.subject);
+  const size = sizeOf(place.subject.selection);
+  const drawable = descriptions[0].dtype !== "string" && planeOf(place.subject).length === 2;
+  const drawn = drawable && (state.view ? state.view === "heatmap" : size > READABLE_VALUES);
+  /** @param {string} label @param {boolean} pressed @param {() => void} onClick */
+  const button = (label, pressed, onClick) => h("button", { "aria-pressed": pressed, onClick }, label);
+  const panes = subjects.map((subject, pane) => {
+    const colour = state.apart && pane === 2 ? own[2] : shared;
+    const props = { ...place, ...zoom, ...together, subject, colour, digits: place.digits ?? 4 };
+    return h(
+      "section",
+      { class: "view", "aria-label": TITLES[pane] },
+      h(PaneHeading, { title: TITLES[pane], subject, focus: place.focus }),
+      size > 0 && h(drawn ? Heatmap : Grid, props),
+    );
+  });
+  const controls = h(
+    SliceControls,
+    place,
+    drawable && button("Heatmap", drawn, () => update({ view: drawn ? "grid" : "heatmap" })),
+    button("Own colours for A − B", Boolean(state.apart), () => update({ apart: state.apart ? null : 1 })),
+  );
+  return [h("div", { class: "controls" }, controls), h("div", { class: "panes" }, panes)];
+}
+
+/** @param {{row: Row, children?: ComponentChildren}} props `children` go before the name. */
+export function SideBySide({ row, children }) {
+  const state = useViewState();
+  const a = { run: row.run, tensor: row.name, step: row.step };
+  const b = { run: row.other_run, tensor: row.other_name, step: row.other_step };
+  const queries = [a, b, { ...a, minus_run: b.run, minus_tensor: b.tensor, minus_step: b.step }];
+  const { slice, rank, axes } = state;
+  const loaded = useLoad([queries, slice, rank, axes, useRuns().revision], async (options) => ({
+    queries,
+    sliced: { slice, rank, axes },
+    descriptions: await Promise.all(queries.map((query) => getJson("describe", describeParams(query, state), options))),
+  }));
+  const shown = JSON.stringify(loaded.data?.queries) === JSON.stringify(queries) ? loaded.data : undefined;
+  const facts = [`relative L2 ${measureText(row.rel_l2)}`, `tolerance ${measureText(row.tolerance)}`, row.message];
+  return h(
+    "div",
+    { class: "compare" },
+    h(
+      "header",
+      { class: "row tensor-header" },
+      h(
+        "div",
+        { class: "grow" },
+        h("h1", null, row.name),
+        h("p", { class: row.diverges ? "error" : "muted" }, facts.filter(Boolean).join(" · ")),
+      ),
+      children,
+    ),
+    shown
+      ? h(Panes, { ...shown, state: { ...state, ...shown.sliced } })
+      : h(Message, { title: loaded.loading ? "Opening…" : "Cannot show these" }, h(Status, { of: loaded })),
+  );
+}

@@ -1,0 +1,38 @@
+"""The route that compares two runs, steps, files or tensors."""
+
+from ...analysis.compare.report import Options, Report, compare, parse_tolerance
+from ...analysis.compare.searches import drifted_replica, first_diverging_step
+from ...analysis.compare.sides import Side
+from ...core.errors import BadRequestError
+from ..call import Call, route
+
+
+@route("compare")
+def compare_route(call: Call) -> Report:
+    is_indexing = call.catalog.indexing  # First, so that it never claims more than was looked at.
+    return {**_report(call), "indexing": is_indexing}
+
+
+def _report(call: Call) -> Report:
+    tolerance = call.optional("tolerance")
+    options = Options(
+        None if tolerance is None else parse_tolerance(tolerance),
+        call.request.args.getlist("rename"),
+        _patterns(call, "include"),
+        _patterns(call, "exclude"),
+    )
+    every_step = call.optional("step") == "all"
+    step = None if every_step else call.optional_integer("step")
+    a = Side(call.catalog, call.text("run"), call.optional("tensor"), step)
+    if call.flag("replicas"):
+        return drifted_replica(a, options, every_step=every_step)
+    if not any(map(call.optional, ("other_run", "other_tensor", "other_step"))) and step is None:
+        raise BadRequestError('there is nothing to compare with: add "other_run", "other_step" or "other_tensor"')
+    other_step = None if every_step else call.optional_integer("other_step")
+    b = Side(call.catalog, call.optional("other_run") or a.run_name, call.optional("other_tensor"), other_step)
+    return first_diverging_step([(a, b)], options) if every_step else compare([(a, b)], options)
+
+
+def _patterns(call: Call, name: str) -> list[str]:
+    given = (pattern.strip() for text in call.request.args.getlist(name) for pattern in text.split(","))
+    return list(filter(None, given))
