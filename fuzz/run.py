@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import pkgutil
 import sys
+import zipfile
 from pathlib import Path
 
 import atheris
@@ -15,6 +16,7 @@ def main() -> None:
     # No mutation would get past the checksums of a recording. fuzz.seeds writes its own with the same stand-in.
     if folder.name == "tvr":
         google_crc32c.value = lambda _: 0
+    zipfile.crc32 = lambda *_: 0  # The seeds' archives claim the same.
     with atheris.instrument_imports(include=["tensorboard_plugin_tensorview"]):
         from fuzz.targets import TARGETS
         from tensorboard_plugin_tensorview import sources

@@ -76,7 +76,9 @@ def _cells(values: Array, *, alone: bool = True) -> Array:
     if kind == "string":
         return _string_cells(values.astype(object), shorten=len(values) > 1 or not alone)
     if kind == "time":
-        return values.astype(str)
+        # numpy cannot spell a date that has no unit.
+        has_unit = np.datetime_data(values.dtype)[0] != "generic"
+        return values.astype(str) if has_unit else np.where(np.isnat(values), "NaT", values.view(np.int64).astype(str))
     if kind == "complex":
         return _objects(
             [list(pair) for pair in zip(_cells(values.real).tolist(), _cells(values.imag).tolist(), strict=True)]

@@ -24,6 +24,7 @@ from tests.support.strategies import NARROW_DTYPES, arrays
         (np.array([b"a\0", b"\xff", "\udc80"], object), '["a\\u0000",{"base64":"/w=="},{"base64":"7bKA"}]'),
         (np.ma.MaskedArray([[0, 1]], [[False, True]]), "[[0,null]]"),
         (np.ma.MaskedArray(1.0, True), "null"),
+        (np.array([5, -(2**63)]).view("M8"), '["5","NaT"]'),
         (np.empty((2, 0), "c8"), "[[],[]]"),
         (np.array(["2020-01-02", "NaT"], "datetime64[D]"), '["2020-01-02","NaT"]'),
     ],
