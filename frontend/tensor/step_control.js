@@ -41,8 +41,8 @@ export function StepControl(props) {
 
   /** @param {number} by */
   const move = (by) => stacked || goToStep(steps[position + by] ?? step);
-  useShortcut("[", "Previous step", () => move(-1));
-  useShortcut("]", "Next step", () => move(1));
+  useShortcut("[", "Earlier step", () => move(-1));
+  useShortcut("]", "Later step", () => move(1));
 
   /** @param {string} text */
   function type(text) {
@@ -66,7 +66,7 @@ export function StepControl(props) {
     );
   const single = [
     h(Field, { label: "Step", value: String(step), characters: Math.max(4, String(last).length), onCommit: type }),
-    arrow("Previous step", "‹", -1),
+    arrow("Earlier step", "‹", -1),
     h(Slider, {
       label: "Step slider",
       value: position,
@@ -74,7 +74,7 @@ export function StepControl(props) {
       text: `step ${step}`,
       onChange: (to) => goToStep(steps[to]),
     }),
-    arrow("Next step", "›", 1),
+    arrow("Later step", "›", 1),
     h(
       "button",
       {

@@ -62,7 +62,7 @@ def test_an_earlier_write_of_a_step_can_be_opened(open_tab, samples):
 def test_a_step_with_statistics_only_says_so_and_offers_values(open_tab, samples):
     tab = open_tab(samples, run="watched", tensor="output")
     tab.expect_cells([[4], [5]])
-    tab.click("Next step")
+    tab.click("Later step")
     expect(tab.role("heading", "Step 1 has statistics only")).to_be_visible()
     expect(tab.role("main")).to_contain_text(re.compile("every=N.*absmax6.5"))
     tab.click("Open step 0, which has values")
@@ -76,10 +76,10 @@ def test_a_late_answer_never_replaces_a_newer_one(open_tab, samples):
     slow = re.compile(r"/view\?.*step=10&")
     tab.page.route(slow, lambda route: held.append(route))
     with tab.page.expect_request(slow):
-        tab.click("Next step")
+        tab.click("Later step")
     assert tab.cells() == CUBE[0].astype(str).tolist(), "the old values stay until new ones come"
     with tab.page.expect_event("requestfailed", lambda request: bool(slow.search(request.url))):
-        tab.click("Next step")
+        tab.click("Later step")
         tab.expect_cells(CUBE[0] + 2000)
         held[0].continue_()
     tab.expect_cells(CUBE[0] + 2000)
@@ -91,7 +91,7 @@ def test_a_slow_request_is_asked_about_by_its_ticket(open_tab, samples):
     slow = re.compile(r"/describe\?.*step=10")
     tab.page.route(slow, lambda route: None)
     with tab.page.expect_request(slow) as held:
-        tab.click("Next step")
+        tab.click("Later step")
     ticket = re.search(r"ticket=(\w+)", held.value.url)[1]
     tab.page.wait_for_event("request", lambda request: request.url.endswith(f"/progress?ticket={ticket}"))
 

@@ -40,7 +40,7 @@ def test_an_empty_logdir_shows_lines_that_fill_it_and_new_steps_follow(open_tab,
         tab.expect_cells([[5, 6]])
         tab.role("gridcell", "6").click()
         writer.add("x", [[7.0, 8.0]], step=2)
-    expect(tab.role("button", "Next step")).to_be_enabled()
+    expect(tab.role("button", "Later step")).to_be_enabled()
     tab.expect_cells([[5, 6]])
     tab.click("Latest")
     tab.expect_cells([[7, 8]])

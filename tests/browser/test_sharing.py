@@ -13,7 +13,7 @@ from tests.browser.samples import ATTENTION, CUBE
 def test_send_a_link_to_one_cell(open_tab, samples):
     tab = open_tab(samples)
     tab.choose("weights")
-    tab.click("Previous step")
+    tab.click("Earlier step")
     tab.enter("Slice", "[1, ::-1]")
     expect(tab.row_headers).to_have_text(["2", "1", "0"])
     tab.click("Transpose")

@@ -47,7 +47,9 @@ def is_tracing(values: Sequence[Any]) -> bool:
 
 def when_computed(values: Sequence[Any], callback: Callable[..., None]) -> None:
     """Have the compiled function call back with the values each time that it runs."""
-    jax.debug.callback(callback, *values)
+    from . import jax_taps  # It needs some of JAX's internals, and so is left alone until something is traced.
+
+    jax_taps.when_computed(values, callback)
 
 
 def wait_for_callbacks() -> None:

@@ -1,0 +1,1 @@
+"""`tv.show`, and the server that it starts."""
