@@ -1,5 +1,6 @@
 """Comparing two 1 GiB checkpoints, against np.load on both and against torch.testing.assert_close."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -50,7 +51,9 @@ def in_new_process(method: str, folder: Path, suffix: str) -> list[float]:
 def main() -> None:
     with scratch() as folder:
         write_checkpoints(folder)
-        loading = seconds(lambda: [np.load(folder / f"{name}.npy") for name in "ab"], 3)
+        os.sync()
+        # At its best: one array at a time, and the quickest try, since fresh memory can be slow to come by.
+        loading = min(seconds(lambda: [np.load(folder / f"{name}.npy").size for name in "ab"], 1) for _ in range(5))
         report("np.load on two 1 GiB arrays", loading, "s")
         for suffix in (".safetensors", ".npy"):
             elapsed, peak, reports = in_new_process("ours", folder, suffix)

@@ -50,11 +50,18 @@ export function ComparePage() {
   const loaded = useReport(params);
   const report = loaded.data;
   const rows = report?.tensors ?? [];
-  const position = state.pair ? rows.findIndex((row) => row.name === state.tensor) : -1;
+  const position = rows.findIndex((row) => row.name === state.tensor && row.other_name === state.pair);
 
   /** @param {Row} row */
   function open(row, cell = row.first_mismatch ?? row.max_abs_index) {
-    openTensor(row.run, row.name, { ...sides, ...NO_PLACE, page: "compare", pair: 1, step: row.step, cell });
+    openTensor(row.run, row.name, {
+      ...sides,
+      ...NO_PLACE,
+      page: "compare",
+      pair: row.other_name,
+      step: row.step,
+      cell,
+    });
   }
   /** @param {string} label @param {Row | undefined} row */
   const move = (label, row) => h("button", { disabled: !row, onClick: () => row && open(row) }, label);

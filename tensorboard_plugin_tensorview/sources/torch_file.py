@@ -26,8 +26,8 @@ _LEGACY_COUNT_BYTES = 8
 _FIRST_TORCH_MEMBER = re.compile(rb"/(data\.pkl|version|data/\d)")
 _PICKLE_MEMBER = re.compile(r"[^/]*/data\.pkl")
 _TAR_MAGIC_AT = 257
-# Many programs use these suffixes, so a file with one need not be torch's.
-_SHARED_SUFFIXES = (".bin", ".ckpt")
+# Many programs use the other suffixes, such as .bin and .pkl, so a file with one of those need not be torch's.
+_OWN_SUFFIXES = (".pt", ".pth", ".ptl", ".pt.tar", ".pth.tar")
 
 
 class TorchSource(FileSource):
@@ -35,7 +35,7 @@ class TorchSource(FileSource):
 
     def load(self) -> Node | None:
         start = self.blob.read(0, min(self.blob.size, KIB // 2))
-        ours = not self.name.lower().endswith(_SHARED_SUFFIXES)
+        ours = self.name.lower().endswith(_OWN_SUFFIXES)
         if start.startswith(ZIP_MAGIC):
             return self._load_zip(ours or bool(_FIRST_TORCH_MEMBER.search(start)))
         if start.startswith(_LEGACY_STARTS):
@@ -62,9 +62,11 @@ class TorchSource(FileSource):
         folder = name.removesuffix("data.pkl")
         root = self._read_record(archive, folder, "data")
         # Tracing and freezing move a TorchScript module's tensors into its constants.
-        if f"{folder}constants.pkl" in archive.members and isinstance(root, Branch):
+        if f"{folder}constants.pkl" in archive.members:
             constants = self._read_record(archive, folder, "constants")
             if isinstance(constants, Branch) and constants.items:
+                if not isinstance(root, Branch):  # A frozen module has no fields left.
+                    return Branch.of("TorchScript", {"constants": constants})
                 return Branch(root.kind, root.type_name, (*root.items, ("constants", constants)))
         return root
 

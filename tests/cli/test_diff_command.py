@@ -5,6 +5,8 @@ import pytest
 
 import tensorboard_plugin_tensorview as tv
 from tensorboard_plugin_tensorview.cli.main import main
+from tensorboard_plugin_tensorview.core.tensor import ArrayTensor
+from tensorboard_plugin_tensorview.recording.shards import Shard
 from tests.support.server import strict_json
 
 X = np.random.default_rng(0).normal(size=(4, 4)).astype("f4")
@@ -98,6 +100,7 @@ def test_steps(diff):
         return status, report["tensors"][0]["step"], report["tensors"][0]["other_step"]
 
     assert steps("a", "b") == (1, 3, 3)
+    assert "A is at step 5, and B at step 0." in diff("a", "x.npy")[1]
     assert "Compared before their last step" in diff("a", "b")[1]
     assert steps("a", "b", "--step", "1") == (0, 1, 1)
     assert steps("a", "b", "--step", "5", "--other-step", "0") == (0, 5, 0)
@@ -132,6 +135,8 @@ def test_whole_logdirs(diff, tmp_path):
     status, report = diff("a", "b", "--json")
     assert (status, [entry["name"] for entry in report["not_compared"]]) == (1, ["eval", "junk/bad.npy"])
     assert diff("a", "b", "--run", "train")[0] == diff("a", "b", "--run", "train", "--other-run", "eval")[0] == 0
+    (tmp_path / "b/junk/bad.npy").rename(tmp_path / "b/train/bad.npy")
+    assert [line.split()[0] for line in diff("a", "b")[1].splitlines() if "bad.npy" in line] == ["train/bad.npy"]
     write("b/job/rank1", [0], x=-X)
     assert "First divergence at job/rank1/x" in diff("a", "b")[1]
 
@@ -145,6 +150,14 @@ def test_replicas_that_have_drifted(diff):
     assert (status, report["first_divergence"]) == (1, "fc.weight/value")
     assert (report["tensors"][0]["other_run"], report["tensors"][0]["step"]) == ("rank2", 1)
     assert diff("job/rank0", "--replicas")[0] == 2
+
+
+def test_shards_of_one_tensor_are_not_taken_for_replicas(diff):
+    for rank in range(2):
+        shard = Shard((8, 4), ([range(4 * rank, 4 * rank + 4)], [range(4)])).mark(ArrayTensor(X * rank))
+        write(f"job/rank{rank}", [0], sharded=shard, replicated=X)
+    _, report = diff("job", "--replicas", "--json")
+    assert (report["first_divergence"], [entry["reason"] for entry in report["not_compared"]]) == (None, ["shards"])
 
 
 def test_object_stores(diff, s3):

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ...catalog.catalog import Catalog
+from ...catalog.folders import join
 from ...core.errors import BadRequestError, FormatError, NotFoundError
 from .report import Options, Report, compare, concluded
 from .searches import first_diverging_step
@@ -42,7 +43,7 @@ def compare_logdirs(
     else:
         raise BadRequestError('the step "all" serves both sides: leave out the other step')
 
-    listed = {entry["name"] for entry in report["not_compared"]}
+    listed = {join(entry[run], entry["name"]) for entry in report["not_compared"] for run in ("run", "other_run")}
     for number, (letter, choice, runs) in enumerate((("A", a, a_runs), ("B", b, b_runs))):
         paired = {pair[number] for pair in shared}
         lone = [

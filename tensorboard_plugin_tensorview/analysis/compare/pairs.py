@@ -1,5 +1,6 @@
 """Finds the tensors to compare, and says why the others cannot be."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -44,10 +45,9 @@ class Pairing:
         self.not_compared.append({**self.fields(shown, other_name), "reason": reason, "message": message})
 
     def note(self, text: str, names: Sequence[str]) -> None:
-        """Add a remark about some tensors, if there are any."""
-        if names:
-            more = f" and {len(names) - _NAMES_IN_A_NOTE:,} more" if len(names) > _NAMES_IN_A_NOTE else ""
-            self.notes.append(f"{text}: {', '.join(names[:_NAMES_IN_A_NOTE])}{more}.")
+        """Add a remark about some tensors."""
+        more = f" and {len(names) - _NAMES_IN_A_NOTE:,} more" if len(names) > _NAMES_IN_A_NOTE else ""
+        self.notes.append(f"{text}: {', '.join(names[:_NAMES_IN_A_NOTE])}{more}.")
 
 
 def pair_up(a: Side, b: Side, rules: Sequence[Rule], include: Sequence[str], exclude: Sequence[str]) -> Pairing:
@@ -68,20 +68,18 @@ def pair_up(a: Side, b: Side, rules: Sequence[Rule], include: Sequence[str], exc
         return any(map(is_included, spellings)) and all(map(is_not_excluded, spellings))
 
     a_ties, b_ties = _ties(a, partners), _ties(b, {other: name for name, other in partners.items()})
-    remarks: dict[str, list[str]] = {}
+    remarks: defaultdict[str, list[str]] = defaultdict(list)
     for name, other_name in matched:
         shown = name or other_name or ""
         if not is_wanted(name, other_name):
-            remarks.setdefault("Left out as asked", []).append(shown)
+            remarks["Left out as asked"].append(shown)
             continue
         if tied := (a_ties.get(shown) if other_name is None else b_ties.get(shown) if name is None else None):
-            remarks.setdefault("Tied weights, which safetensors stores once, were compared with that copy", []).append(
-                shown
-            )
+            remarks["Tied weights, which safetensors stores once, were compared with that copy"].append(shown)
             name, other_name = (name, tied) if other_name is None else (tied, other_name)
         try:
             for remark in _add(pairing, name, other_name):
-                remarks.setdefault(remark, []).append(shown)
+                remarks[remark].append(shown)
         except (FormatError, TooLargeError) as error:
             pairing.leave_out(name, other_name, "unreadable", str(error))
     for text, names in remarks.items():

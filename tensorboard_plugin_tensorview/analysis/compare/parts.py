@@ -1,7 +1,7 @@
 """Measures a part of two tensors. A row is a run of cells along the last axis."""
 
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,21 @@ from .cells import has_large_integers, is_number, native, subtract, unequal
 # Sums of squares between these have neither overflowed nor lost anything that counts.
 _SMALL, _LARGE = 2.0**-900, 2.0**900
 _NO_EXPONENT = -(2**20)
+# Where sums of squares are within this factor, the dot product follows from them with little cancellation.
+_ALIKE = 16
+# BLAS is twice as quick as einsum, but costs more for each row, and starts threads of its own for a long one.
+_BLAS_ROW_LENGTHS = range(64, 10_000)
 
 
 class Squares(NamedTuple):
     """The sum of squares of each row is `sums * 4 ** exponents`, which may lie far outside float64."""
 
     sums: Array
-    exponents: Array | int = 0
+    exponents: Array | Literal[0] = 0
 
     def total(self) -> Fraction:
         """Return the sum over all rows."""
-        return _total(self.sums, 2 * self.exponents)
+        return _total(self.sums, None if isinstance(self.exponents, int) else 2 * self.exponents)
 
     def logarithms(self) -> Array:
         """Return each row's sum as a power of two."""
@@ -63,20 +67,32 @@ def _measure_ordinary(a: Array, b: Array) -> Part | None:
         total = a_squares.total()
         return Part(a_squares=a_squares, errors=Squares(np.zeros(len(a))), b_total=total, product=total)
     wide_b = b.astype(np.float64, order="C")
-    b_squares, products = _ordinary_squares(wide_b), np.einsum("ij,ij->i", wide_a, wide_b)
+    b_squares = _ordinary_squares(wide_b)
+    if b_squares is None:
+        return None
+    a_total, b_total = a_squares.total(), b_squares.total()
+    are_alike = a_total < _ALIKE * b_total and b_total < _ALIKE * a_total
+    product = None if are_alike else _total(_dots(wide_a, wide_b))
     gaps = np.subtract(wide_a, wide_b, out=wide_b)
     errors = _ordinary_squares(gaps)
-    if b_squares is None or errors is None:
+    if errors is None:
         return None
+    if product is None:
+        product = (a_total + b_total - errors.total()) / 2
     largest_at = int(np.abs(gaps, out=gaps).argmax())
-    largest = gaps.flat[largest_at]
-    return Part(differing, 0, 0, largest, largest_at, a_squares, errors, b_squares.total(), _total(products, 0))
+    return Part(differing, 0, 0, gaps.flat[largest_at], largest_at, a_squares, errors, b_total, product)
 
 
 def _ordinary_squares(rows: Array) -> Squares | None:
-    sums = np.einsum("ij,ij->i", rows, rows)
+    sums = _dots(rows, rows)
     is_ordinary = sums.max() < _LARGE and (sums.min() > _SMALL or not rows[sums <= _SMALL].any())
     return Squares(sums) if is_ordinary else None
+
+
+def _dots(a: Array, b: Array) -> Array:
+    by_blas = a.shape[1] in _BLAS_ROW_LENGTHS
+    dots: Array = np.matmul(a[:, None, :], b[:, :, None]).ravel() if by_blas else np.einsum("ij,ij->i", a, b)
+    return dots
 
 
 def measure_cells(a: Array, b: Array, starts: Array) -> Part:
@@ -127,7 +143,9 @@ def _row_products(a: Array, b: Array, starts: Array) -> Array:
     return np.add.reduceat((a * b).ravel(), starts * a.shape[1])
 
 
-def _total(sums: Array, exponents: Array | int) -> Fraction:
-    top = int(np.max(exponents))
-    total = Fraction(float(sums.sum() if isinstance(exponents, int) else np.ldexp(sums, exponents - top).sum()))
+def _total(sums: Array, exponents: Array | None = None) -> Fraction:
+    if exponents is None:
+        return Fraction(float(sums.sum()))
+    top = int(exponents.max())
+    total = Fraction(float(np.ldexp(sums, exponents - top).sum()))
     return total and total * Fraction(2) ** top

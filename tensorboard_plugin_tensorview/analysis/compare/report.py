@@ -15,7 +15,7 @@ from .metrics import measure
 from .names import Name, parse_rules
 from .pairs import Pair, Pairing, pair_up
 from .precision import EXACT, Precision, precision_of
-from .sentences import headline, row_message, tolerance_text, transpose_text
+from .sentences import headline, row_message, steps_text, tolerance_text, transpose_text
 from .sides import Side
 from .transposes import matching_transpose
 
@@ -63,6 +63,7 @@ def compare(sides: Iterable[tuple[Side, Side]], options: Options) -> Report:
             "tensors": rows,
             "not_compared": [entry for pairing in pairings for entry in pairing.not_compared],
             "notes": [
+                *steps_text(rows),
                 *dict.fromkeys(note for pairing in pairings for note in pairing.notes),
                 *(f"The rename rule {rule.text} fits no name in B." for rule in rules if not rule.was_used),
             ],
@@ -96,13 +97,12 @@ def _rows(pairing: Pairing, tolerance: float | None, meter: Meter) -> Iterator[d
     upstream = EXACT
     for pair in pairing.pairs:
         names = pair.fields["name"], pair.fields["other_name"]
+        # A program's later values carry the rounding of its earlier ones. A file's tensors stand alone.
+        is_computed = not all(Name.of(name).file for name in names)
         try:
             with meter.share(pair.a.tensor.size):
                 own = _precision(pair)
-                # A program's later values carry the rounding of its earlier ones. A file's tensors stand alone.
-                if not all(Name.of(name).file for name in names):
-                    upstream = max(upstream, own)
-                    own = upstream if own != EXACT else own
+                own = max(own, upstream) if is_computed and own != EXACT else own
                 used, source = (own.tolerance, own.name) if tolerance is None or own == EXACT else (tolerance, "given")
                 row = _row(pair, used)
         except (FormatError, NotFoundError, TooLargeError) as error:
@@ -110,8 +110,10 @@ def _rows(pairing: Pairing, tolerance: float | None, meter: Meter) -> Iterator[d
             continue
         if "reason" in row:
             pairing.not_compared.append(row)
-        else:
-            yield {**row, "precision": source}
+            continue
+        if is_computed and row["differing"]:
+            upstream = max(upstream, own)
+        yield {**row, "precision": source}
 
 
 def _precision(pair: Pair) -> Precision:

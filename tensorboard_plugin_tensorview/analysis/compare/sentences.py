@@ -54,6 +54,17 @@ def tolerance_text(rows: Sequence[Mapping[str, Any]]) -> str:
     return f"Tolerance on the relative L2 error: {listed}{origin}."
 
 
+def steps_text(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Say which steps were compared, unless all are 0, as in files."""
+
+    def span(field: str) -> str:
+        low, high = min(row[field] for row in rows), max(row[field] for row in rows)
+        return f"step {low}" if low == high else f"steps {low} to {high}"
+
+    has_steps = any(row["step"] or row["other_step"] for row in rows)
+    return [f"A is at {span('step')}, and B at {span('other_step')}."] if has_steps else []
+
+
 def headline(report: Mapping[str, Any]) -> str:
     """Give the outcome in a sentence or two."""
     rows, left_out = report["tensors"], len(report["not_compared"])

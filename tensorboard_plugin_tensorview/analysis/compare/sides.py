@@ -79,11 +79,11 @@ class Side:
         return {name: label for name, label in found if label != "None" and self._inside(name)}
 
     def problems(self) -> list[Problem]:
-        """Return what is wrong with the files that may hold tensors of this side."""
+        """Return what is wrong with the files that may hold tensors of this side, by their paths in the run."""
         folders = {self.run.name, *self.catalog.jobs().get(self.run.name, {}).values()}
         own_file = Name.of(self._root or "").file
         return [
-            problem
+            Problem(problem.path.removeprefix(f"{self.run.name}/"), problem.message)
             for problem in self.catalog.problems()
             if (problem.path in folders or str(PurePosixPath(problem.path).parent) in folders)
             and (not own_file or problem.path == join(self.run.name, own_file))

@@ -10,7 +10,9 @@ from ..call import Call, route
 @route("compare")
 def compare_route(call: Call) -> Report:
     is_indexing = call.catalog.indexing  # First, so that it never claims more than was looked at.
-    return {**_report(call), "indexing": is_indexing}
+    report = _report(call)
+    warnings = ["The files are still being indexed, so tensors and steps may be missing."] if is_indexing else []
+    return {**report, "notes": [*warnings, *report["notes"]], "indexing": is_indexing}
 
 
 def _report(call: Call) -> Report:

@@ -50,6 +50,7 @@ def test_rounding_upstream_counts_in_a_program_but_not_in_a_file(tmp_path):
     b = {**a, "hidden": a["hidden"].bfloat16(), "after": a["after"] * 1.01}
     tv.assert_no_divergence(a, b)
     fails("at before", a, {**b, "before": b["after"]})
+    fails("at after", {**a, "hidden": b["hidden"]}, b)
     torch.save(a, tmp_path / "a.pt")
     torch.save(b, tmp_path / "b.pt")
     fails("at a.pt/after", tmp_path / "a.pt", str(tmp_path / "b.pt"))
