@@ -7,7 +7,7 @@ import { update, useViewState } from "../state.js";
 import { Field } from "../ui/field.js";
 import { Select } from "../ui/select.js";
 import { Status } from "../ui/status.js";
-import { useState } from "../vendor/hooks.js";
+import { useMemo, useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
 import { isSliced, SCOPES, scoped, useAnswer } from "./answers.js";
 
@@ -48,15 +48,23 @@ function Bins({ edges, counts, bins, colour }) {
       if (Math.abs(ends[0] - ends[1]) > 0.01) update({ limits: values.sort((a, b) => a - b) });
     },
   };
-  const bars = counts.map((count, bin) => {
-    const title = `${formatCount(count, "value")} from ${formatWithin(edges[bin], span)} to ${formatWithin(edges[bin + 1], span)}`;
-    const background = colour.cell(edges[bin] / 2 + edges[bin + 1] / 2)?.background;
-    return h(
-      "div",
-      { title, style: { borderColor: background } },
-      h("div", { style: { height: `${(100 * Math.log1p(count)) / tallest}%` } }),
-    );
-  });
+  const titles = useMemo(
+    () =>
+      counts.map(
+        (count, bin) =>
+          `${formatCount(count, "value")} from ${formatWithin(edges[bin], span)} to ${formatWithin(edges[bin + 1], span)}`,
+      ),
+    [counts],
+  );
+  const bars = useMemo(
+    () =>
+      counts.map((count, bin) => {
+        const borderColor = colour.cell(edges[bin] / 2 + edges[bin + 1] / 2)?.background;
+        const height = `${(100 * Math.log1p(count)) / tallest}%`;
+        return h("div", { title: titles[bin], style: { borderColor } }, h("div", { style: { height } }));
+      }),
+    [counts, colour],
+  );
   const brush = drag && { left: `${100 * Math.min(...drag)}%`, right: `${100 - 100 * Math.max(...drag)}%` };
   return [
     h(

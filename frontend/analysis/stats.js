@@ -30,15 +30,15 @@ const MEASURES = {
 /** @param {{title: string, scopes: ReturnType<typeof useStats>, view: ViewProps}} props */
 function StatsTable({ title, scopes, view: { subject, onFocus } }) {
   const { dtype } = subject.description;
-  /** @param {any} stats @param {string} field */
-  function entry(stats, field) {
+  /** @param {(typeof scopes)[0]["loaded"]} loaded @param {string} field */
+  function entry({ data: stats, loading }, field) {
     const value = stats?.[field] ?? null;
     if (value === null) return stats && "–";
     if (field in COUNTS) return Number(value).toLocaleString("en-US");
     const digits = digitsFor(Number(value) || 0, stats.min, stats.max, DIGITS);
     const cell = stats[`arg${field}`];
     if (!cell) return h("span", { title: value }, formatNumber(value, digits));
-    const jump = { class: "link", title: `${value} at ${formatShape(cell)}`, onClick: () => onFocus(cell) };
+    const jump = { class: "link", title: `${value} at ${formatShape(cell)}`, onClick: () => loading || onFocus(cell) };
     return h("button", jump, formatValue(value, dtype, digits));
   }
   const rows = Object.entries({ ...COUNTS, ...MEASURES }).filter(([field]) =>
@@ -61,7 +61,7 @@ function StatsTable({ title, scopes, view: { subject, onFocus } }) {
           "tr",
           null,
           h("th", { scope: "row" }, text),
-          scopes.map(({ loaded }) => h("td", { class: loaded.loading ? "stale" : "" }, entry(loaded.data, field))),
+          scopes.map(({ loaded }) => h("td", { class: loaded.loading ? "stale" : "" }, entry(loaded, field))),
         ),
       ),
     ),

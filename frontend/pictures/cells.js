@@ -13,6 +13,7 @@ import { MARK_RADIUS } from "./marks.js";
 
 const MARK_SPACING = 2 * MARK_RADIUS;
 const MISSING = -1;
+let image = new ImageData(1, 1);
 const scratch = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
 
 /** @param {Layout} layout @param {number} pane @param {Tile} tile @returns {Run[]} */
@@ -28,6 +29,9 @@ export function runsOf(layout, pane, tile) {
   });
 }
 
+/** @param {number} value @param {number} rival */
+const outranks = (value, rival) => Number.isNaN(value) || Math.abs(value) > Math.abs(rival);
+
 /** For each dot, the place in the tile of the block that stands for it. @param {Tile} tile @param {number} plane @param {Run[]} runs */
 export function chooseBlocks({ values, missing, sides, area }, plane, [rows, columns]) {
   const places = new Int32Array(rows.count * columns.count).fill(MISSING);
@@ -39,10 +43,11 @@ export function chooseBlocks({ values, missing, sides, area }, plane, [rows, col
     for (let column = from, merged = 0; column < to; column++, place += stride) {
       if (!missing?.[place]) {
         const rival = places[dot];
-        const value = values[place];
-        if (rival === MISSING || Number.isNaN(value) || Math.abs(value) > Math.abs(values[rival])) places[dot] = place;
+        if (rival === MISSING || outranks(values[place], values[rival])) places[dot] = place;
       }
-      if (++merged === merge) [merged, dot] = [0, dot + 1];
+      if (++merged < merge) continue;
+      merged = 0;
+      dot++;
     }
   }
   return places;
@@ -51,6 +56,32 @@ export function chooseBlocks({ values, missing, sides, area }, plane, [rows, col
 /** The row and column of a block. @param {Tile} tile @param {number} place */
 export function blockAt({ sides, area }, place) {
   return sides.map(({ stride, count, block }) => Math.floor((place % area) / stride) % Math.ceil(count / block));
+}
+
+/** Colours the dots that are in range, and returns the others. @param {Uint32Array} pixels @param {Tile["values"]} values @param {Int32Array} places @param {Colour} colour */
+function shadeDots(pixels, values, places, { line: { low, high, slope, offset }, pixels: palette, place }) {
+  const others = [];
+  for (let dot = 0; dot < pixels.length; dot++) {
+    if (places[dot] === MISSING) continue;
+    const value = values[places[dot]];
+    const kind = value >= low && value <= high ? ((value - low) * slope + offset) | 0 : place(value);
+    if (kind < BELOW) pixels[dot] = palette[kind];
+    else others.push(dot);
+  }
+  return others;
+}
+
+/** Colours an image's dots, and returns those that are not finite. @param {Uint32Array} pixels @param {Tile["values"]} values @param {Int32Array[]} channels @param {(values: number[]) => number} pixel */
+function blendDots(pixels, values, channels, pixel) {
+  const others = [];
+  const levels = channels.map(() => 0);
+  for (let dot = 0; dot < pixels.length; dot++) {
+    if (channels[0][dot] === MISSING) continue;
+    for (let channel = 0; channel < levels.length; channel++) levels[channel] = values[channels[channel][dot]] ?? 0;
+    if (levels.every(Number.isFinite)) pixels[dot] = pixel(levels);
+    else others.push(dot);
+  }
+  return others;
 }
 
 /**
@@ -64,10 +95,13 @@ export function paintCells(context, layout, pane, tile, colour, blend) {
   const [rows, columns] = runs;
   if (!rows.count || !columns.count) return [];
   const channels = (blend?.planes ?? [pane]).map((plane) => chooseBlocks(tile, plane, runs));
-  const image = new ImageData(columns.count, rows.count);
-  const pixels = new Uint32Array(image.data.buffer);
+  // Allocating these anew for every frame costs as much as filling them.
+  if (image.width !== columns.count || image.height !== rows.count) {
+    image = new ImageData(columns.count, rows.count);
+    Object.assign(scratch.canvas, { width: image.width, height: image.height });
+  }
+  const pixels = new Uint32Array(image.data.buffer).fill(0);
   const { values } = tile;
-  const channelValues = channels.map(() => 0);
   /** @type {Map<number, Mark>} */
   const marks = new Map();
 
@@ -81,22 +115,14 @@ export function paintCells(context, layout, pane, tile, colour, blend) {
     marks.set(patch, found);
   }
 
-  for (let dot = 0; dot < pixels.length; dot++) {
-    let place = channels[0][dot];
-    if (place === MISSING) continue;
-    if (blend) {
-      for (let channel = 0; channel < channels.length; channel++) {
-        channelValues[channel] = values[channels[channel][dot]] ?? 0;
-        if (!Number.isFinite(channelValues[channel])) place = channels[channel][dot];
-      }
-      pixels[dot] = blend.pixel(channelValues);
-      if (Number.isFinite(values[place])) continue;
-    }
+  for (const dot of blend
+    ? blendDots(pixels, values, channels, blend.pixel)
+    : shadeDots(pixels, values, channels[0], colour)) {
+    const place = (channels.find((places) => !Number.isFinite(values[places[dot]] ?? 0)) ?? channels[0])[dot];
     const kind = colour.place(values[place]);
     pixels[dot] = colour.pixels[kind];
-    if (kind >= BELOW) mark(dot, place, kind);
+    mark(dot, place, kind);
   }
-  Object.assign(scratch.canvas, { width: image.width, height: image.height });
   scratch.putImageData(image, 0, 0);
   /** @type {[number, number, number, number]} */
   const rectangle = [columns.start, rows.start, columns.count * columns.pitch, rows.count * rows.pitch];

@@ -58,14 +58,15 @@ const palettes = new Map(
 );
 
 /** @param {number[] | null} range Null until it is known. @param {string} scale @param {boolean} dark */
-function createColour(range, scale, dark) {
+export function createColour(range, scale, dark) {
   const [low, high] = range ?? [0, 0];
   const diverging = low < 0 && high > 0;
   const reach = Math.max(-low, high);
   const knee = reach * SYMLOG_LINEAR_PART || 1;
   const log = scale === "log";
-  /** @type {(value: number) => number} */
-  const warp = log ? Math.log : scale === "symlog" ? (value) => Math.asinh(value / knee) : (value) => value;
+  const linear = scale === "linear";
+  /** @param {number} value */
+  const warp = (value) => (log ? Math.log(value) : linear ? value : Math.asinh(value / knee));
   // Halved, so that the widest range of float64 has a finite width.
   const start = warp(diverging ? -reach : low) / 2;
   const width = warp(diverging ? reach : high) / 2 - start;
@@ -76,14 +77,18 @@ function createColour(range, scale, dark) {
   const fraction = (value) => (width ? (warp(value) / 2 - start) / width : value ? 0.5 : 0);
   /** A value's place in the palette. @param {number} value */
   function place(value) {
-    if (!Number.isFinite(value)) return value > 0 ? POSINF : value < 0 ? NEGINF : NAN;
-    if (log && value === 0) return 0;
     const shown = log ? Math.abs(value) : value;
-    return shown < low ? BELOW : shown > high ? ABOVE : (fraction(shown) * (STEPS - 1) + 0.5) | 0;
+    if (shown >= low && shown <= high) return (fraction(shown) * (STEPS - 1) + 0.5) | 0;
+    if (!Number.isFinite(value)) return value > 0 ? POSINF : value < 0 ? NEGINF : NAN;
+    return shown > high ? ABOVE : log && value === 0 ? 0 : BELOW;
   }
   /** @param {number} value */
   const cell = (value) => (range || !Number.isFinite(value) ? styles[place(value)] : undefined);
-  return { range, scale, dark, pixels, styles, steps: STEPS, fraction, place, cell };
+  // For loops over many values: from `low` to `high`, the place is `(value - low) * slope + offset`.
+  const slope = (STEPS - 1) / 2 / width;
+  const straight = linear && Number.isFinite(slope * (high - low));
+  const line = { low, high: straight ? high : -Infinity, slope, offset: fraction(low) * (STEPS - 1) + 0.5 };
+  return { line, range, scale, dark, pixels, styles, steps: STEPS, fraction, place, cell };
 }
 
 /** The range that the user has set, if it is one that the scale can take. @param {string | undefined} field @param {string} scale */

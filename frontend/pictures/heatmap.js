@@ -5,6 +5,7 @@ import { update, useViewState } from "../state.js";
 import { createStore } from "../store.js";
 import { axisName } from "../subject.js";
 import { useSize } from "../ui/size.js";
+import { Message } from "../ui/status.js";
 import { toast } from "../ui/toast.js";
 import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { h } from "../vendor/preact.js";
@@ -213,6 +214,9 @@ export function Heatmap(props) {
         class: stale ? "stale" : "",
         ...events,
       }),
+      !scene &&
+        loads[0].progress &&
+        h(Message, { title: "Reading every value…" }, "The grid, or a smaller slice, shows values at once."),
       outline("range", range, 2),
       outline("focus", focus && cellSelection(focus), 10),
       outline("hover", hovered?.cells, 6),

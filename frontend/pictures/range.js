@@ -9,18 +9,30 @@ const SAMPLE_SIZE = 2048;
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
 const SYMLOG_REACH = 30;
 
+/** @param {Tile["values"]} layer @param {Tile["missing"]} missing */
+function extremesOf(layer, missing) {
+  let min = Infinity;
+  let max = -Infinity;
+  let least = Infinity;
+  for (let place = 0; place < layer.length; place++) {
+    const value = layer[place];
+    const size = Math.abs(value);
+    // Nearly all values fail this first test, which is what makes the loop quick.
+    if (!(value < min || value > max || size < least) || size === Infinity || missing?.[place]) continue;
+    if (value < min) min = value;
+    if (value > max) max = value;
+    if (size > 0 && size < least) least = size;
+  }
+  return [min, max, least];
+}
+
 /** @param {Tile} tile @returns {Spread} */
 export function spreadOf({ lows, highs, missing }) {
   let [min, max, least] = [Infinity, -Infinity, Infinity];
   const sample = [];
   for (const layer of lows.byteOffset === highs.byteOffset ? [lows] : [lows, highs]) {
-    for (let place = 0; place < layer.length; place++) {
-      const value = layer[place];
-      if (!Number.isFinite(value) || missing?.[place]) continue;
-      if (value < min) min = value;
-      if (value > max) max = value;
-      if (value !== 0 && Math.abs(value) < least) least = Math.abs(value);
-    }
+    const [low, high, small] = extremesOf(layer, missing);
+    [min, max, least] = [Math.min(min, low), Math.max(max, high), Math.min(least, small)];
     for (let turn = 0; turn < Math.min(layer.length, SAMPLE_SIZE); turn++) {
       const place = layer.length > SAMPLE_SIZE ? Math.floor(((turn * GOLDEN) % 1) * layer.length) : turn;
       if (Number.isFinite(layer[place]) && !missing?.[place]) sample.push(layer[place]);
@@ -35,7 +47,7 @@ export function spreadOf({ lows, highs, missing }) {
  * @param {number[]} sample @param {number} min @param {number} max
  */
 function withoutOutliers(sample, min, max) {
-  const distinct = Float64Array.from(new Set(sample)).sort();
+  const distinct = new Float64Array(sample).sort().filter((value, at, sorted) => value !== sorted[at - 1]);
   if (distinct.length < 8) return [min, max];
   const tail = Math.ceil(distinct.length / 100);
   const [low, high] = [distinct[tail], distinct[distinct.length - 1 - tail]];
