@@ -1,6 +1,7 @@
 """Tests of the Keras callback. test_watch_keras.py runs them once for each backend, which a process cannot change."""
 
 import contextlib
+import itertools
 import runpy
 import sys
 from pathlib import Path
@@ -92,6 +93,8 @@ def test_recurrence_masks_statistics_and_checkpoints_are_as_without_it(tmp_path)
         assert_allclose(watched, expected, rtol=1e-5, atol=1e-7)
     recorded = Recorded(tmp_path / "run")
     assert {"rnn.simple_rnn_cell/output#3/0", "norm.moving_mean/value", "output/y", "target/y"} <= set(recorded.names)
+    forward = [name.partition("/")[0] for name in recorded.names if "/output" in name]
+    assert [layer for layer, _ in itertools.groupby(forward)] == ["embed", "rnn.simple_rnn_cell", "rnn", "norm"]
     assert "norm.beta/value" not in recorded.names
     assert recorded.values("embed.embeddings/grad").shape == (5, 2)
     assert keras.saving.load_model(tmp_path / "model.keras").count_params() == 28

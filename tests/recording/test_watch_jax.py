@@ -171,18 +171,19 @@ def test_add_records_each_run_of_a_tf_function(tmp_path):
 
         @tf.function
         def train(x):
+            watcher.add("slow", tf.linalg.det(tf.eye(300) * x))  # The loop below would be done long before.
             watcher.add("weight", weight)
             with tf.GradientTape() as tape:
                 logs = tf.math.log(weight * x)
                 watcher.add("parts", {"logs": logs, "rate": 0.5})
             for index in tf.range(2):
-                watcher.add("index", index)
+                watcher.add("turn", weight[index])
             weight.assign_sub(0.5 * tape.gradient(logs, weight))
 
         for _ in range(3):
             train(tf.constant(1.0))
             watcher.step()
     recorded = Recorded(tmp_path)
-    assert recorded.names == ["weight", "parts/logs", "parts/rate", "index", "index#2"]
+    assert recorded.names == ["slow", "weight", "parts/logs", "parts/rate", "turn", "turn#2"]
     assert (recorded.origin, recorded.first_bad["indices"]) == ((2, "parts/logs"), [[0]])
     assert_array_equal(recorded.values("weight", 1), [0.5, 1.75])

@@ -1,5 +1,6 @@
 """TensorFlow's tensors and variables: dense, sparse and ragged, eager or in a graph."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -61,5 +62,20 @@ def is_tracing(values: Sequence[Any]) -> bool:
 
 
 def when_computed(values: Sequence[Any], callback: Callable[..., None]) -> None:
-    """Have the graph call back with the values each time that it runs."""
-    tf.py_function(tf.autograph.experimental.do_not_convert(callback), list(values), [])
+    """Have the graph call back with the values each time that it runs, in the order of the code."""
+    # A loop or branch that uses variables keeps its place only among the writes to those, so each call makes two.
+    with tf.control_dependencies([_take_turn()]):
+        called = tf.py_function(tf.autograph.experimental.do_not_convert(callback), list(values), [])
+    with tf.control_dependencies([called]):
+        _take_turn()
+
+
+def _take_turn() -> Any:
+    return tf.raw_ops.AssignVariableOp(resource=_turn_variable(), value=tf.constant(0.0))
+
+
+@functools.cache
+def _turn_variable() -> Any:
+    """A bare handle, which tapes, checkpoints and distribution strategies do not notice."""
+    with tf.init_scope(), tf.device("CPU:0"):
+        return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=(), shared_name="tensorview_turn")
