@@ -8,13 +8,14 @@ import numpy as np
 from ...core.dtypes import Array
 from .cells import has_large_integers, is_number, native, subtract, unequal
 
-# Sums of squares between these have neither overflowed nor lost anything that counts.
-_SMALL, _LARGE = 2.0**-900, 2.0**900
+# By the size of a float: sums of squares within this factor of 1 have neither overflowed nor lost what counts.
+_ORDINARY_SUMS = {4: 2.0**100, 8: 2.0**900}
+# From here on, twice the speed is worth more than a seventh digit.
+_MANY_CELLS = 1 << 16
 _NO_EXPONENT = -(2**20)
 # Where sums of squares are within this factor, the dot product follows from them with little cancellation.
 _ALIKE = 16
-# BLAS is twice as quick as einsum, but costs more for each row, and starts threads of its own for a long one.
-_BLAS_ROW_LENGTHS = range(64, 10_000)
+_SHORT_ROW, _LONG_ROW = 64, 4096
 
 
 class Squares(NamedTuple):
@@ -48,51 +49,56 @@ class Part(NamedTuple):
 
 
 def measure_rows(a: Array, b: Array) -> Part:
-    """Measure [rows, columns] arrays, which may be masked."""
-    is_plain = not (np.ma.isMaskedArray(a) or np.ma.isMaskedArray(b)) and is_number(a.dtype)
-    part = _measure_ordinary(native(a), native(b)) if is_plain else None
-    return part or measure_cells(a.ravel(), b.ravel(), np.arange(0, a.size, a.shape[1]))
+    """Measure [rows, columns] arrays, which may be masked. Each way is slower than the one before, and takes more."""
+    if is_number(a.dtype) and not (np.ma.isMaskedArray(a) or np.ma.isMaskedArray(b)):
+        a, b = native(a), native(b)
+        is_large_and_narrow = a.size >= _MANY_CELLS and a.dtype == b.dtype == np.float32
+        if is_large_and_narrow and (part := _measure_ordinary(a, b)):
+            return part
+        fit = all(np.can_cast(values.dtype, np.float64) and not has_large_integers(values) for values in (a, b))
+        if fit and (part := _measure_ordinary(a.astype(np.float64, copy=False), b.astype(np.float64, copy=False))):
+            return part
+    return measure_cells(a.ravel(), b.ravel(), np.arange(0, a.size, a.shape[1]))
 
 
 def _measure_ordinary(a: Array, b: Array) -> Part | None:
-    """Be quick about real numbers whose squares float64 holds. Give None for anything else."""
-    if any(not np.can_cast(values.dtype, np.float64) or has_large_integers(values) for values in (a, b)):
-        return None
-    differing = int(np.count_nonzero(a != b))
-    wide_a = a.astype(np.float64, order="C", copy=False)
-    a_squares = _ordinary_squares(wide_a)
+    """Compute in the arrays' own type. Give None unless that holds every square, so also for NaN and infinities."""
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    a_squares = _ordinary_squares(a)
     if a_squares is None:
         return None
+    a_total = a_squares.total()
+    differing = int(np.count_nonzero(a != b))
     if not differing:
-        total = a_squares.total()
-        return Part(a_squares=a_squares, errors=Squares(np.zeros(len(a))), b_total=total, product=total)
-    wide_b = b.astype(np.float64, order="C")
-    b_squares = _ordinary_squares(wide_b)
-    if b_squares is None:
+        return Part(a_squares=a_squares, errors=Squares(np.zeros(len(a))), b_total=a_total, product=a_total)
+    gaps = a - b
+    b_squares, errors = _ordinary_squares(b), _ordinary_squares(gaps)
+    if b_squares is None or errors is None:
         return None
-    a_total, b_total = a_squares.total(), b_squares.total()
+    b_total = b_squares.total()
     are_alike = a_total < _ALIKE * b_total and b_total < _ALIKE * a_total
-    product = None if are_alike else _total(_dots(wide_a, wide_b))
-    gaps = np.subtract(wide_a, wide_b, out=wide_b)
-    errors = _ordinary_squares(gaps)
-    if errors is None:
-        return None
-    if product is None:
-        product = (a_total + b_total - errors.total()) / 2
+    product = (a_total + b_total - errors.total()) / 2 if are_alike else _total(_dots(a, b))
     largest_at = int(np.abs(gaps, out=gaps).argmax())
-    return Part(differing, 0, 0, gaps.flat[largest_at], largest_at, a_squares, errors, b_total, product)
+    largest = abs(float(a.flat[largest_at]) - float(b.flat[largest_at]))
+    return Part(differing, 0, 0, largest, largest_at, a_squares, errors, b_total, product)
 
 
 def _ordinary_squares(rows: Array) -> Squares | None:
-    sums = _dots(rows, rows)
-    is_ordinary = sums.max() < _LARGE and (sums.min() > _SMALL or not rows[sums <= _SMALL].any())
+    sums, limit = _dots(rows, rows), _ORDINARY_SUMS[rows.itemsize]
+    is_ordinary = sums.max() < limit and (sums.min() > 1 / limit or not rows[sums <= 1 / limit].any())
     return Squares(sums) if is_ordinary else None
 
 
 def _dots(a: Array, b: Array) -> Array:
-    by_blas = a.shape[1] in _BLAS_ROW_LENGTHS
-    dots: Array = np.matmul(a[:, None, :], b[:, :, None]).ravel() if by_blas else np.einsum("ij,ij->i", a, b)
-    return dots
+    """Return the dot product of each row. Long rows go in blocks, which keeps rounding low and BLAS on one thread."""
+    rows, columns = a.shape
+    if columns < _SHORT_ROW:
+        return np.asarray(np.einsum("ij,ij->i", a, b), np.float64)
+    if columns <= _LONG_ROW:
+        return np.asarray(np.matmul(a[:, None, :], b[:, :, None]).ravel(), np.float64)
+    whole = columns - columns % _LONG_ROW
+    blocks = np.matmul(a[:, :whole].reshape(rows, -1, 1, _LONG_ROW), b[:, :whole].reshape(rows, -1, _LONG_ROW, 1))
+    return np.add(blocks.sum((1, 2, 3), np.float64), _dots(a[:, whole:], b[:, whole:]), dtype=np.float64)
 
 
 def measure_cells(a: Array, b: Array, starts: Array) -> Part:

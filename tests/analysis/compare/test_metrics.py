@@ -154,6 +154,20 @@ def test_no_magnitude_overflows_or_underflows(scale):
     assert (got.rel_l2, got.worst_row_rel_l2, got.cosine, got.max_abs) == (near(2), near(2), near(-1), 8 * scale)
 
 
+@pytest.mark.parametrize("shape", [(600_001,), (7, 50_257), (300, 1000), (40_000, 3)])
+@pytest.mark.parametrize(("scale", "noise"), [(1, 1e-6), (1, 30), (1e-25, 0.1), (1e25, 0.1)])
+def test_large_float32_tensors_keep_six_digits(shape, scale, noise):
+    a = ((RANDOM.normal(size=shape) + 3) * scale).astype("f4")
+    b = (a + RANDOM.normal(size=shape) * noise * scale).astype("f4")
+    got, a, b = measured(a, b), a.astype("f8"), b.astype("f8")
+    norm = np.linalg.norm
+    assert got.rel_l2 == pytest.approx(norm(a - b) / norm(a), rel=1e-6)
+    assert got.cosine == pytest.approx(np.vdot(a, b) / norm(a) / norm(b), abs=1e-6 * min(noise, 1))
+    assert got.max_abs == np.abs(a - b).max() == abs(a - b)[tuple(got.max_abs_index)]
+    if len(shape) > 1:
+        assert got.worst_row_rel_l2 == pytest.approx((norm(a - b, axis=1) / norm(a, axis=1)).max(), rel=1e-6)
+
+
 def test_a_reference_of_zeros():
     same, other = measured(np.zeros((2, 2)), -np.zeros((2, 2))), measured(np.zeros((2, 2)), np.eye(2) * 1e-9)
     assert (same.diverges, same.rel_l2, same.cosine) == (False, 0, 1)
