@@ -2,6 +2,8 @@
 
 import base64
 import enum
+import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -78,7 +80,7 @@ def timeline(catalog: Catalog, name: str, metric: str, size: tuple[int, int], wi
     members = members_of(catalog, name)
     tracks, problems = tracks_of(members, names)
     steps = _steps_in([track for each in tracks.values() for track in each], window)
-    block = [max(1, -(-count // most)) for count, most in zip((len(names), len(steps)), size, strict=True)]
+    block = max(1, math.ceil(len(names) / size[0])), _round_up(len(steps) / size[1])
     starts, ends = steps[:: block[1]], np.append(steps[block[1] - 1 : -1 : block[1]], steps[-1:])
 
     shape = len(names[:: block[0]]), len(starts)
@@ -106,6 +108,12 @@ def timeline(catalog: Catalog, name: str, metric: str, size: tuple[int, int], wi
         "peak": _describe(*max(peaks, key=lambda peak: peak[0])[1:]) if peaks else None,
         "problems": problems,
     }
+
+
+def _round_up(count: float) -> int:
+    """Return the next of 1, 2, 5, 10, 20, ..., so that columns start at round steps and stay put as a run grows."""
+    round_numbers = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+    return int(next(number for number in round_numbers if number >= count))
 
 
 def _steps_in(tracks: Sequence[Track], window: Window) -> Array:
@@ -192,4 +200,7 @@ def _shade(levels: Array, kinds: Array, masked: Array, metric: str) -> tuple[Arr
     low, high = {"zero": (0.0, 1.0), "nonfinite": (0.0, ramped.max())}.get(metric, (ramped.min(), ramped.max()))
     along = (ramped - low) / (high - low) if high > low else 0.5
     shades[is_ramped] = Shade.RAMP + np.rint(along * (255 - Shade.RAMP))
-    return shades, [low, high] if metric == "zero" else [2 ** min(end, _LARGEST_LOG2) for end in (low, high)]
+    if metric == "zero":
+        return shades, [low, high]
+    # Further digits would be those of the logarithm's rounding.
+    return shades, [float(f"{2 ** min(end, _LARGEST_LOG2):.4g}") for end in (low, high)]

@@ -38,7 +38,7 @@ WORDS = sorted(set(" ".join(SENTENCES).split()))
 TOKENS = np.array([[WORDS.index(word) for word in sentence.split()] for sentence in SENTENCES])
 SLOTS = TEMPLATE.split()[:-1]
 LABELS: dict[str, Sequence[str]] = {
-    "sentence": ["{1}, {4}".format(*sentence.split()) for sentence in SENTENCES],
+    "sentence": ["{1}/{4}".format(*sentence.split()) for sentence in SENTENCES],
     "position": SLOTS,
     "query": SLOTS,
     "key": SLOTS,
