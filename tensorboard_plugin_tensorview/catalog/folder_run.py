@@ -56,7 +56,7 @@ class FolderRun(Run):
         """Catch up with a new listing of the folder, making a start on each new or changed file."""
         for name in self._files.keys() - folder.files.keys():
             self.put(name, None)
-        problems = {**folder.problems, **dict(incomplete_checkpoints(folder.files))}
+        problems = {**dict(incomplete_checkpoints(folder.files)), **folder.problems}
         if problems != self._folder_problems:
             self._folder_problems, self._version = problems, next(_versions)
         for name, file in folder.files.items():
@@ -190,11 +190,20 @@ class FolderRun(Run):
             if tensor in self._tensors:
                 return list(self._tensors[tensor])
             names = list(self._tensors)
+        raise NotFoundError(f'the run "{self.name}" has no tensor "{tensor}": {self._why_absent(tensor, names)}')
+
+    def _why_absent(self, tensor: str, names: list[str]) -> str:
+        for source in self.sources():
+            if tensor in source.placeholders:
+                return f"in its place stands {source.placeholders[tensor]!r}"
         near = [name for name in names if name.startswith(f"{tensor}/")][:1]
-        if not near and len(names) <= _MAX_NAMES_TO_SUGGEST_FROM:
-            near = difflib.get_close_matches(tensor[:200], names, n=1)
-        advice = f'did you mean "{near[0]}"?' if near else "list the run to see its names"
-        raise NotFoundError(f'the run "{self.name}" has no tensor "{tensor}": {advice}')
+        if not near:
+            for file, message in self.problems():
+                if file and file == tensor.partition("/")[0]:
+                    return f"{file}: {message}"
+            if len(names) <= _MAX_NAMES_TO_SUGGEST_FROM:
+                near = difflib.get_close_matches(tensor[:200], names, n=1)
+        return f'did you mean "{near[0]}"?' if near else "list the run to see its names"
 
     def _candidates(self, name: str, columns: list[_Column], step: int | None) -> tuple[int, list[_Candidate]]:
         """Return the step that is meant, and its writes from the earliest to the latest."""

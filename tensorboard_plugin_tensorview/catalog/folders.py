@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..core.files import File, LocalFile
 from ..core.remote import RemoteFile, is_remote, open_store, reaching
-from ..sources.registry import is_known
+from ..sources.registry import incomplete_checkpoints, is_known
 
 # Full of other projects' test data, and slow to walk.
 SKIPPED_FOLDERS = frozenset({".git", ".hg", ".mypy_cache", "__pycache__", "node_modules", "site-packages"})
@@ -52,10 +52,9 @@ def walk(location: str) -> Iterator[Folder]:
         return _walk_tree(root)
     folder = Folder(".")
     if os.path.lexists(root):
-        if is_known(root.name):
-            _add_file(folder, str(root), root.name)
-        else:
-            folder.problems[printable(root.name)] = "this is not named like any format that TensorView reads"
+        _add_file(folder, str(root), root.name)
+        for name, _ in incomplete_checkpoints(folder.files):
+            folder.problems[name] = "only one of its shards is open: open their folder to see them all"
     return iter([folder])
 
 
@@ -69,7 +68,7 @@ def _walk_store(url: str) -> Iterator[Folder]:
     folders: dict[str, Folder] = {}
     for key, info in sorted(found.items()):
         *parents, name = (key.removeprefix(root).strip("/") or key.rpartition("/")[2]).split("/")
-        if is_known(name) and SKIPPED_FOLDERS.isdisjoint(parents) and not key.endswith("/"):
+        if (key == root or is_known(name)) and SKIPPED_FOLDERS.isdisjoint(parents) and not key.endswith("/"):
             path = "/".join(parents) or "."
             folders.setdefault(path, Folder(path)).files[name] = RemoteFile(store, info)
     return iter(folders.values())

@@ -3,10 +3,10 @@
 import itertools
 import logging
 
-from ..core.errors import FileChangedError, TensorViewError
+from ..core.errors import FileChangedError, FormatError, TensorViewError
 from ..core.files import File
-from ..sources.base import Source
-from ..sources.registry import open_source
+from ..sources.base import FileSource, Source
+from ..sources.registry import open_misnamed, open_source
 
 _logger = logging.getLogger(__name__)
 _serials = itertools.count()
@@ -49,8 +49,7 @@ class IndexedFile:
             return
         more = False
         try:
-            self.source = self.source or open_source(self.file, self.name)
-            more = self.source.advance()
+            more = self.source.advance() if self.source else self._start(self.file)
         except FileChangedError as error:
             self._outdated = True
             self._failure = str(error)
@@ -60,3 +59,15 @@ class IndexedFile:
             _logger.info("Could not index %s", self.file.path, exc_info=True)
             self._failure = f"the file cannot be read: {type(error).__name__}: {error}"
         self.pending = more
+
+    def _start(self, file: File) -> bool:
+        self.source = open_source(file, self.name)
+        try:
+            return self.source.advance()
+        except FormatError:
+            # np.load and torch.load pay no heed to names, so their users do not notice a wrong one.
+            other = open_misnamed(file, self.name) if isinstance(self.source, FileSource) else None
+            if other is None:
+                raise
+        self.source = other
+        return other.advance()

@@ -227,6 +227,13 @@ def test_torchscript_constants(path):
     assert tensors_of(index(path))["c.pt/constants/0"].read().tolist() == [2, 3]
 
 
+def test_a_frozen_module_shows_its_constants(path):
+    model = torch.nn.Linear(3, 2).eval()
+    torch.jit.freeze(torch.jit.script(model)).save(str(path))
+    shown = [tensor.read().tolist() for tensor in tensors_of(index(path)).values()]
+    assert shown == [model.weight.tolist(), model.bias.tolist()]
+
+
 def test_unknown_objects_keep_their_tensors(check):
     one = torch.ones(1)
     check(

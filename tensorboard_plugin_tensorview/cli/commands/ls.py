@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         if lines:
             print_table([("RUN", "TENSOR", "DTYPE", "SHAPE", "STEPS"), *lines])
         elif not problems:
-            say(f"There are no tensors in {arguments.path}.")
+            say(f"There are no tensors in {arguments.path}, in any format that TensorView reads.")
         print_problems(problems)
     return ERROR if problems and not tensors else 0
 
