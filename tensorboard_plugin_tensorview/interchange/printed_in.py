@@ -131,6 +131,8 @@ class _Reader:
             return self._ragged(syntax, depth)
         if name in ("Size", "TensorShape") and len(arguments) == 1:
             return self.read(tuple(arguments[0]) if isinstance(arguments[0], list) else arguments[0], depth)
+        if name == "deque" and len(arguments) == 1 and isinstance(arguments[0], list):
+            return self.read(arguments[0], depth)
         if name in _DICTS and not syntax.keywords:
             return self._dict(name, _pairs(arguments[-1] if arguments else []), depth)
         if syntax.keywords and not arguments:

@@ -24,7 +24,8 @@ _TOKEN = re.compile(
     |(?P<opening>[\[({{<])""",
     re.VERBOSE,
 )
-_SPACE = re.compile(r"(?:\s+|#[^\n]*|Parameter containing:)*")
+# torch puts a heading before a parameter's values, and JAX before the bits of a random key.
+_SPACE = re.compile(r"(?:\s+|#[^\n]*|Parameter containing:|Array\(\([0-9, ]*\), dtype=key<\w+>\) overlaying:)*")
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=")
 _LABEL = re.compile(r"([^\W\d][\w./ -]{0,200}?(?:\[[^\]\n]{0,50}\])?) ?(?:=|:| (?=[\[{<]|[\w.]+\(|Parameter c))")
 _ANGLE_CALL = re.compile(r"(tf\.Tensor|[\w.]*Variable)\b[^\n<>]{0,500}?(?=shape=)|(tf\.RaggedTensor)")

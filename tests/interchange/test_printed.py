@@ -185,3 +185,12 @@ def test_nothing_is_run(code, tmp_path):
     with pytest.raises(ValueError, match="line 1"):
         tv.loads(code.format(str(tmp_path / "made")))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_random_key_or_a_deque_does_not_spoil_the_nest():
+    import jax
+
+    key = jax.random.key(7)
+    nest = tv.loads(repr({"key": key, "recent": collections.deque([np.array([1.5])], maxlen=3)}))
+    assert nest["key"].tolist() == jax.random.key_data(key).tolist()
+    assert_same_nest(nest["recent"], [np.array([1.5])])
