@@ -98,7 +98,7 @@ def _dots(a: Array, b: Array) -> Array:
         return np.asarray(np.matmul(a[:, None, :], b[:, :, None]).ravel(), np.float64)
     whole = columns - columns % _LONG_ROW
     blocks = np.matmul(a[:, :whole].reshape(rows, -1, 1, _LONG_ROW), b[:, :whole].reshape(rows, -1, _LONG_ROW, 1))
-    return np.add(blocks.sum((1, 2, 3), np.float64), _dots(a[:, whole:], b[:, whole:]), dtype=np.float64)
+    return np.asarray(blocks.sum((1, 2, 3), np.float64) + _dots(a[:, whole:], b[:, whole:]))
 
 
 def measure_cells(a: Array, b: Array, starts: Array) -> Part:
