@@ -4,7 +4,18 @@ The names in `__all__` and the `array_view` module are public. Every other modul
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .analysis.compare.assertion import assert_no_divergence as assert_no_divergence
+    from .core.examples import decode_example as decode_example
+    from .interchange.text import dumps as dumps
+    from .interchange.text import loads as loads
+    from .live.show import show as show
+    from .reader import open as open
+    from .recording.registered import register as register
+    from .recording.watch import watch as watch
+    from .recording.writer import Writer as Writer
 
 # Loaded on first use, so that TensorBoard and training scripts pay only for what they touch.
 _HOMES = {

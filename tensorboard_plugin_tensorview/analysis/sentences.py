@@ -75,7 +75,7 @@ def _advice(suspect: Suspect, origin: Mapping[str, Any]) -> str | None:
         return "Its values were not kept."
     is_between_modules = suspect.role == "gradient" or "/input" in suspect.tensor
     if is_between_modules and not suspect.operator:
-        return "To find the operator and its source line, pass ops=True to watch."
+        return "In torch, ops=True makes watch name the operator and its source line."
     return None
 
 
