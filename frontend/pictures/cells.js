@@ -138,9 +138,9 @@ export const holdsNumbers = ({ cell }) => cell[0] >= 16 && cell[1] >= 36;
 /** The most digits that fit; nothing rather than a cut number. @param {number} value @param {string} dtype @param {number} width @param {number} digits */
 function fittingText(value, dtype, width, digits) {
   const whole = !isInexact(dtype) && Number.isSafeInteger(value) ? [formatNumber(value)] : [];
-  const rounded = [digits, 3, 2].filter((count) => count <= digits).map((count) => formatNumber(value, count));
+  const rounded = [digits, 3, 2, 1].filter((count) => count <= digits).map((count) => formatNumber(value, count));
   const brief = value.toExponential(0);
-  return [...whole, ...rounded, brief].find((text) => textWidth(text) <= width - 2) ?? "";
+  return [...whole, ...rounded, brief].find((text) => textWidth(text) <= width - 6) ?? "";
 }
 
 /** @param {CanvasRenderingContext2D} context @param {Layout} layout @param {number} pane @param {Tile} tile @param {Colour} colour @param {number} digits */

@@ -3,7 +3,7 @@ import { getJson } from "../api.js";
 import { useLoad } from "../request.js";
 import { useRuns } from "../runs.js";
 import { useRef } from "../vendor/hooks.js";
-import { describeParams, TRANSFORMS } from "./place.js";
+import { describeParams, TRANSFORMS, writtenSelection } from "./place.js";
 
 /** @import { State } from "../state.js" */
 /** @import { Description, Query } from "../subject.js" */
@@ -26,6 +26,7 @@ export function stepToShow(steps, wanted) {
 export function useTensor(run, tensor, state) {
   const { revision } = useRuns();
   const known = useRef(/** @type {{key: string, steps: Steps} | null} */ (null));
+  const described = useRef(/** @type {{key: string, description: Description} | null} */ (null));
   const stepsKey = JSON.stringify([run, tensor, revision]);
   const transforms = Object.fromEntries(TRANSFORMS.map((name) => [name, state[name]]));
   const key = [stepsKey, transforms, state.step, state.write, state.slice, state.rank, state.axes];
@@ -38,7 +39,14 @@ export function useTensor(run, tensor, state) {
     const step = state.step === "all" ? "all" : stepToShow(steps, state.step);
     const write = step !== "all" && steps.repeated.includes(step) ? state.write : undefined;
     const query = { run, tensor, step, write, ...transforms };
-    const description = await getJson("describe", describeParams(query, state), options);
+    // A slider needs no parsing, and the round trip would be a quarter of its repaint.
+    const tensorKey = JSON.stringify([stepsKey, query]);
+    const last = described.current?.key === tensorKey ? described.current.description : null;
+    const selection = last && writtenSelection(state.slice, last.shape);
+    const description = selection
+      ? { ...last, selection }
+      : await getJson("describe", describeParams(query, state), options);
+    described.current = { key: tensorKey, description };
     return /** @type {Shown} */ ({ query, description, steps, state });
   });
 }

@@ -30,11 +30,21 @@ export const describeParams = (query, state) => ({ ...query, slicing: state.slic
 export const hasSlice = ({ shape }, { slice, rank }) =>
   slice !== undefined && Number(rank ?? shape.length) === shape.length;
 
+/** @type {{slice: string, shape: string, selection: Selection} | undefined} */
+let written;
+
 /** The fields that save a selection. @param {Selection} selection @param {readonly number[]} shape @param {readonly Role[]} [roles] */
 export function sliceFields(selection, shape, roles) {
   const assigned = String(assignRoles(selection, roles));
   const axes = assigned === String(assignRoles(selection)) ? null : assigned;
-  return { slice: slicingText(selection, shape).replaceAll(/[ [\]]/g, ""), rank: shape.length, axes, reveal: null };
+  const slice = slicingText(selection, shape).replaceAll(/[ [\]]/g, "");
+  written = { slice, shape: String(shape), selection };
+  return { slice, rank: shape.length, axes, reveal: null };
+}
+
+/** What a slicing selects, if the page has just written it for this shape. @param {string | undefined} slice @param {readonly number[]} shape */
+export function writtenSelection(slice, shape) {
+  return written && written.slice === slice && written.shape === String(shape) ? written.selection : null;
 }
 
 /**
