@@ -86,20 +86,20 @@ def uncached_seconds(server: Server, path: Path, tensor: str, route: str, query:
     return statistics.median(times)
 
 
-def speed(*kinds: str) -> None:
+def speed(kind: str) -> None:
     with scratch() as folder:
         values = matrix()
-        tensors = {kind: save(folder, kind, values) for kind in dict.fromkeys(["float32", *kinds])}
+        tensor = save(folder, kind, values)
+        if kind != "float32":
+            save(folder, "float32", values)
         del values
         os.sync()
         with serve(folder) as server:
-            for kind in kinds:
-                load = seconds(partial(np.load, folder / "float32.npy"))
-                report("np.load of 1 GiB of float32", load, "s")
-                path = folder / tensors[kind].split("/")[0]
-                for label, route, query, target in JOBS + OTHER_JOBS * (kind == "float32"):
-                    ratio = uncached_seconds(server, path, tensors[kind], route, query) / load
-                    report(f"{kind}: {label}", ratio, "x", at_most=target if kind == "float32" else 2 * target)
+            load = seconds(partial(np.load, folder / "float32.npy"))
+            report("np.load of 1 GiB of float32", load, "s")
+            for label, route, query, target in JOBS + OTHER_JOBS * (kind == "float32"):
+                ratio = uncached_seconds(server, folder / tensor.split("/")[0], tensor, route, query) / load
+                report(f"{kind}: {label}", ratio, "x", at_most=target if kind == "float32" else 2 * target)
 
 
 def save_zeros(folder: Path, gib: int) -> None:
@@ -198,8 +198,7 @@ def peers() -> None:
 
 
 SECTIONS = {
-    "plain": partial(speed, "float32"),
-    "variants": partial(speed, "nan", "fortran", "bfloat16", "float16"),
+    **{kind: partial(speed, kind) for kind in ("float32", "nan", "fortran", "bfloat16", "float16")},
     "memory": memory,
     "latency": latency,
     "peers": peers,

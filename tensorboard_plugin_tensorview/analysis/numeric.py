@@ -8,6 +8,9 @@ import numpy as np
 
 from ..core.dtypes import Array, DType, kind_of, string_bytes, widen
 
+_HALF_SCALE = np.float32(2.0**112)
+_SMALLEST_FLOAT32 = np.finfo(np.float32).smallest_subnormal
+
 
 class Finite(NamedTuple):
     """The finite ones among some numbers, times as ticks. `low` and `high` are None if there are none."""
@@ -39,14 +42,27 @@ def number_dtype(dtype: DType) -> DType:
 
 
 def _narrow_floats(values: Array) -> Array:
-    """Do what `widen` does, two to three times as fast."""
+    """Do what `widen` does, several times as fast."""
     bits = values.view(f"u{values.itemsize}")
     if values.dtype == ml_dtypes.bfloat16:
         wide = bits.astype(np.uint32)
         wide <<= 16
         return wide.view(np.float32)
+    if values.dtype == np.float16 and (bits & 0x7FFF).max(initial=0) < 0x7C00 and _keeps_subnormals():
+        # The bits of a finite float16, moved to float32's places, are its value over 2^112.
+        moved = bits.view(np.int16).astype(np.int32).view(np.uint32)
+        moved <<= 13
+        moved &= 0x8FFFFFFF
+        scaled = moved.view(np.float32)
+        scaled *= _HALF_SCALE
+        return scaled
     table = _every_value(values.dtype)
     return table.take(bits.T, mode="wrap").T if bits.flags.f_contiguous else table.take(bits, mode="wrap")
+
+
+def _keeps_subnormals() -> bool:
+    # torch.set_flush_denormal and libraries built for fast math make a thread read them as zero.
+    return bool(_SMALLEST_FLOAT32 * _HALF_SCALE)
 
 
 @cache

@@ -62,7 +62,7 @@ def test_narrow_types_are_summed_widely():
 def test_every_half_widens_to_itself(dtype):
     values = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(128, 512)
     with np.errstate(invalid="ignore"):
-        for layout in (values, values.T, values[::2, 1::3]):
+        for layout in (values, values.T, values[::2, 1::3], values[np.isfinite(values)]):
             assert np.array_equal(as_numbers(layout), layout.astype(np.float32), equal_nan=True)
 
 
