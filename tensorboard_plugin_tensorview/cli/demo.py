@@ -22,9 +22,7 @@ Parameters: TypeAlias = dict[str, Array]
 Note: TypeAlias = Callable[[str, Array, str], Array]
 """Records a value under a name, with the names of its axes, and returns it."""
 
-STEPS = 60
-STORE_EVERY = 5
-SOFTMAX_DTYPES = {"diverged": "float16", "healthy": "float32"}
+MAX_STEPS = 200
 LEARNING_RATE = 0.4
 MOMENTUM = 0.9
 HEADS, WIDTH = 4, 32
@@ -57,11 +55,12 @@ _PARAMETER_AXES = {
 def write_demo(folder: str) -> None:
     """Train the runs "healthy" and "diverged", which differ only in the dtype of that softmax."""
     with np.errstate(all="ignore"):
-        for run, dtype in SOFTMAX_DTYPES.items():
-            _train(os.path.join(folder, run), dtype)
+        steps = _train(os.path.join(folder, "diverged"), "float16", MAX_STEPS)
+        _train(os.path.join(folder, "healthy"), "float32", steps)
 
 
-def _train(logdir: str, dtype: str) -> None:
+def _train(logdir: str, dtype: str, steps: int) -> int:
+    """Train for some steps, or up to the first bad value. Return how many were taken."""
     random = np.random.RandomState(0)
     lengths = {"word": len(WORDS), "position": len(SLOTS), "channel": WIDTH, "feature": 3 * WIDTH}
     parameters = {
@@ -72,7 +71,7 @@ def _train(logdir: str, dtype: str) -> None:
 
     with Writer(logdir) as writer:
         writer.add("text/sentences", [sentence.split() for sentence in SENTENCES], 0, axes=["sentence", "position"])
-        recorder = FlightRecorder(logdir, Options(every=STORE_EVERY))
+        recorder = FlightRecorder(logdir, Options(every=1))
 
         def noting(role: Role) -> Note:
             def note(name: str, value: Array, axes: str) -> Array:
@@ -81,7 +80,7 @@ def _train(logdir: str, dtype: str) -> None:
 
             return note
 
-        for step in range(STEPS + 1):
+        for step in range(steps):
             for name, axes in _PARAMETER_AXES.items():
                 noting("parameter")(f"{name}/value", parameters[name], axes)
             logits, gradients = _forward_and_backward(parameters, dtype, noting("forward"), noting("gradient"))
@@ -89,12 +88,13 @@ def _train(logdir: str, dtype: str) -> None:
                 noting("parameter_gradient")(f"{name}/grad", gradient, _PARAMETER_AXES[name])
                 velocities[name] = MOMENTUM * velocities[name] + gradient
                 parameters[name] -= LEARNING_RATE * velocities[name]
-            recorder.step()
-            if step % STORE_EVERY == 0:
-                guesses = np.array(WORDS)[logits.argmax(axis=-1)]
-                labels = {axis: LABELS[axis] for axis in ("sentence", "position")}
-                writer.add("text/next_word", guesses, step, axes=list(labels), labels=labels)
+            has_failed = recorder.step()
+            labels = {axis: LABELS[axis] for axis in ("sentence", "position")}
+            writer.add("text/next_word", np.array(WORDS)[logits.argmax(-1)], step, axes=list(labels), labels=labels)
+            if has_failed:
+                break
         recorder.close()
+    return step + 1
 
 
 def _forward_and_backward(

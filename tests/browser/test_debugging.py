@@ -62,7 +62,6 @@ def test_the_tree_shows_health_at_the_step_on_show(demo, open_tab):
 
 def test_a_cell_has_a_history(demo, open_tab):
     tab = open_tab(demo, run="healthy", tensor="head/value", cell="3,4")
-    steps = demo.get("steps", run="healthy", tensor="head/value")
     first = demo.get("view", run="healthy", tensor="head/value", step=0, slicing="3,4")["values"]
     history = tab.role("img", "History of the cell")
     history.hover(position={"x": 1, "y": 30})
@@ -70,7 +69,7 @@ def test_a_cell_has_a_history(demo, open_tab):
     history.click(position={"x": 1, "y": 30})
     expect(tab.role("status", "Value of the cell")).to_have_text(str(first))
     tab.click("List all steps")
-    expect(tab.role("grid")).to_have_attribute("aria-rowcount", str(len(steps["steps"]) + 1))
+    expect(tab.role("grid")).to_have_attribute("aria-rowcount", str(demo.fault["step"] + 2))
     expect(tab.role("gridcell").first).to_have_text(str(first))
 
 
@@ -87,8 +86,8 @@ def test_the_timeline_zooms_and_opens_a_tensor_at_a_step(demo, open_tab, shared_
         return x0 + (at - 20) * (x1 - x0) / 10, y
 
     assert [picture.colour_at(point("loss", at)) == NAN for at in (step - 1, step)] == [False, True]
-    picture.drag(point("softmax/input", step - 2), point("loss", step + 1))
-    picture.expect_texts(str(step - 2), str(step + 1))
+    picture.drag(point("softmax/input", step - 3), point("loss", step))
+    picture.expect_texts(str(step - 3), str(step - 2), str(step))
     assert "head/value" not in picture.texts()
     spot = picture.points_of(str(step))[0][0], picture.points_of("softmax/output")[0][1]
     picture.hover(spot)

@@ -19,7 +19,7 @@ def logdir(tmp_path_factory):
 def test_the_healthy_run_learns_to_copy_words(logdir):
     logs = tv.open(logdir)
     sentences = logs.tensor("healthy", "text/sentences")[...]
-    first, last = (logs.tensor("healthy", "text/next_word", step=step)[...] for step in (0, demo.STEPS))
+    first, last = (logs.tensor("healthy", "text/next_word", step=step)[...] for step in (0, None))
     assert (first != sentences[:, 1:]).mean() > 0.5
     assert (last[:, 4:] == sentences[:, 5:]).all()  # The first hunter and prey cannot be known.
     assert not first_bad(Catalog.of(logdir), "healthy")["found"]
@@ -30,7 +30,7 @@ def test_the_other_run_overflows_exactly_where_a_score_is_too_large_for_float16(
     scores = tv.open(logdir).tensor("diverged", "softmax/input", step=found["step"])[...]
     too_large = scores.astype(np.float16) > np.log(65504.0)
     assert (found["tensor"], found["indices"]) == ("softmax/output", np.argwhere(too_large).tolist())
-    assert 20 < found["step"] < demo.STEPS
+    assert 20 < found["step"] == tv.open(logdir).steps("healthy", "loss")[-1]
     assert found["before"]["finite"]
     assert found["before"]["has_values"]
 
