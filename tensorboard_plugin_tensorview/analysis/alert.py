@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..catalog.catalog import Catalog
 from ..catalog.run import Run
 from ..core.cache import CACHE
+from ..core.dtypes import dtype_named, kind_of
 from ..core.errors import FormatError
 from ..sources.base import Source
 from .first_bad import first_bad
@@ -87,12 +88,16 @@ def _has_fault(run: Run, scan: bool) -> bool:
     return CACHE.get(("has_fault", run.version, scan), look, lambda _: 0)
 
 
+def _can_be_bad(dtype: str) -> bool:
+    return kind_of(dtype_named(dtype)) in ("float", "complex")
+
+
 def _bill(run: Run) -> _Bill:
     def cost(source: Source) -> int:
         series = source.series[:]
         watched = {each.name for each in series if not each.has_values}
         return sum(
-            len(each.steps) * (math.prod(each.shape) + _CELLS_PER_WRITE)
+            len(each.steps) * (math.prod(each.shape) * _can_be_bad(each.dtype) + _CELLS_PER_WRITE)
             for each in series
             if each.dtype and each.name not in watched
         )

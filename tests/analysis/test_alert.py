@@ -38,6 +38,7 @@ def test_the_run_on_show_comes_first_and_then_any_other(tmp_path):
 def test_a_large_run_is_scanned_only_when_asked_and_then_followed(tmp_path):
     save(tmp_path, "large", np.nan, LIMIT)
     save(tmp_path, "small", 1)
+    np.save(tmp_path / "small/never_read.npy", np.zeros(LIMIT, int))
     catalog = Catalog.of(str(tmp_path))
     assert told(catalog, "large") == (None, [], False)
     assert told(catalog, "small") == (None, [], True)
