@@ -14,7 +14,6 @@ from ..core.tensor import Tensor
 from .fold import fold
 from .numeric import as_numbers, distances, finite_part, magnitudes, ticks
 from .pieces import Piece
-from .robust import SAMPLE_SIZE, robust_range, sample
 from .stats import Stats
 
 DEFAULT_BINS = 64
@@ -32,7 +31,6 @@ class Histogram:
 
     edges: list[float]
     counts: list[int]
-    robust: tuple[float, float] | None
 
 
 def histogram(
@@ -52,7 +50,7 @@ def histogram(
         raise TooLargeError(f"{bins:,} bins are over the limit of {MAX_BINS}: ask for fewer")
     summary = summarise()
     if summary.min is None:
-        return Histogram([], [], None)
+        return Histogram([], [])
     extremes = ticks(np.array([summary.min, summary.max]))
     low, high = _doubles(extremes).tolist()
     if scale == "log" and (low or high):
@@ -64,20 +62,14 @@ def histogram(
     else:
         edges, count = _integer_bins(extremes, bins)
 
-    rate = SAMPLE_SIZE / max(summary.negative + summary.positive, 1)
-    counts, samples = np.zeros(len(edges) - 1, np.int64), []
+    counts = np.zeros(len(edges) - 1, np.int64)
 
-    def measure(piece: Piece) -> tuple[Array | int, Array]:
+    def measure(piece: Piece) -> Array | int:
         numbers = finite_part(as_numbers(piece.values)).numbers
-        return (count(numbers), _doubles(sample(numbers, rate))) if len(numbers) else (0, np.empty(0))
+        return count(numbers) if len(numbers) else 0
 
-    def merge(measured: tuple[Array | int, Array]) -> None:
-        counts[:] += measured[0]
-        samples.append(measured[1])
-
-    fold(tensor, selection.box, measure, merge)
-    zeros = math.ceil(summary.zero * min(rate, 1))
-    return Histogram(edges, counts.tolist(), robust_range(np.concatenate(samples), zeros, low, high))
+    fold(tensor, selection.box, measure, lambda more: np.add(counts, more, out=counts))
+    return Histogram(edges, counts.tolist())
 
 
 def _doubles(numbers: Array) -> Array:

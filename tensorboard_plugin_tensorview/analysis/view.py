@@ -9,7 +9,7 @@ from ..core.limits import MAX_IMAGE_CELLS, MAX_VIEW_CELLS
 from ..core.selection import Selection, Shape
 from ..core.tensor import Tensor
 from .picture import png_base64
-from .stats import stats
+from .stats import number_stats
 
 
 class View(NamedTuple):
@@ -43,10 +43,10 @@ def view(tensor: Tensor, selection: Selection, mapping: str | None = None, *, li
 
 
 def _health_pill(tensor: Tensor, selection: Selection) -> list[Any]:
-    found = stats(tensor, selection)
+    found = number_stats(tensor, selection)
     counts = (found.count, found.nan, found.neginf, found.negative, found.zero, found.positive, found.posinf)
     # With no finite value, these are what TensorFlow's DebugNumericSummary gives.
-    moments = (math.inf, -math.inf, math.nan, math.nan)
+    moments: tuple[Any, ...] = (math.inf, -math.inf, math.nan, math.nan)
     if found.min is not None:
         moments = (found.min, found.max, found.mean, found.variance)
     return [1, *counts, *moments, -1, len(selection.shape), *selection.shape]

@@ -24,7 +24,7 @@ def test_counts_match_the_edges(case, scale, bins):
         got = histogram_of(case.tensor, case.selection, scale=scale, bins=bins)
     finite = [number for _, number in case.cells() if math.isfinite(number)]
     if not finite:
-        assert (got.edges, got.counts, got.robust) == ([], [], None)
+        assert (got.edges, got.counts) == ([], [])
         return
     counted = list(map(float, finite)) if scale == "log" else finite
     want = [sum(low <= number < high for number in counted) for low, high in itertools.pairwise(got.edges)]
@@ -32,7 +32,6 @@ def test_counts_match_the_edges(case, scale, bins):
     assert got.counts == want
     assert sum(got.counts) == len(finite)
     assert len(got.counts) <= bins
-    assert float(min(finite)) <= got.robust[0] <= got.robust[1] <= float(max(finite))
 
 
 @pytest.mark.parametrize("scale", ["linear", "log"])
@@ -53,23 +52,3 @@ def test_log_bins_mirror_around_the_zeros():
 def test_few_integers_get_a_bin_each():
     got = histogram_of(ArrayTensor(np.array([2**62, 2**62 + 2, 2**62 + 2])))
     assert (got.edges, got.counts) == ([2**62 + step for step in range(4)], [1, 0, 2])
-
-
-@pytest.mark.parametrize("size", [3, 10, 1000, 300_000])
-@pytest.mark.parametrize("mean", [0, 1e6])
-def test_an_outlier_does_not_stretch_the_robust_range(size, mean):
-    array = np.random.default_rng(0).uniform(mean - 1, mean + 1, size)
-    array[1] = 1e30
-    rest = np.delete(array, 1)
-    assert histogram_of(ArrayTensor(array)).robust == pytest.approx((rest.min(), rest.max()), rel=0, abs=1e-3)
-
-
-def test_the_robust_range_of_ordinary_values_clips_nothing():
-    array = np.random.default_rng(0).normal(size=300_000)
-    assert histogram_of(ArrayTensor(array)).robust == (array.min(), array.max())
-
-
-def test_the_robust_range_of_mostly_zeros_shows_the_rest():
-    array = np.zeros(300_000, np.float32)
-    array[[5, 999, 200_001, 250_000]] = 1, 2, 3, 1e30
-    assert histogram_of(ArrayTensor(array)).robust == (0, 3)

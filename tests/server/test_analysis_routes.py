@@ -44,7 +44,7 @@ def test_stats(server):
 
 def test_histogram(server):
     got = server.get("histogram", run=".", tensor="cube.npy", bins=2)
-    assert got == {"edges": [0, 4, 8], "counts": [4, 4], "robust": [0, 7]}
+    assert got == {"edges": [0, 4, 8], "counts": [4, 4]}
 
 
 def test_overview_in_json(server):
