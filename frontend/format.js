@@ -66,13 +66,17 @@ export function formatValue(value, dtype, digits) {
 /** An axis label, which is a string or a number. @param {Wire} label */
 export const formatLabel = (label) => formatValue(label, "string");
 
+const NARROW = /^(b?float(4_|6_|8_|16|32)|b?complex(32|64))/;
+
 /**
  * The number that colours a value: a complex one's magnitude; null for strings and what is not stored.
  * @param {Wire} value @param {string} dtype
  */
 export function toNumber(value, dtype) {
   if (value === null || dtype === "string") return null;
-  const number = Array.isArray(value) ? Math.hypot(Number(value[0]), Number(value[1])) : Number(value);
+  // float32's shortest digits stand for the nearest float32, which is what the colour range is made of.
+  const exact = (/** @type {unknown} */ part) => (NARROW.test(dtype) ? Math.fround(Number(part)) : Number(part));
+  const number = Array.isArray(value) ? Math.hypot(exact(value[0]), exact(value[1])) : exact(value);
   return Number.isNaN(number) && !isInexact(dtype) ? null : number;
 }
 

@@ -13,6 +13,7 @@ import { MARK_RADIUS } from "./marks.js";
 
 const MARK_SPACING = 2 * MARK_RADIUS;
 const MISSING = -1;
+const FEW_STORED = 500;
 let image = new ImageData(1, 1);
 const scratch = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
 
@@ -122,6 +123,12 @@ export function paintCells(context, layout, pane, tile, colour, blend) {
     const kind = colour.place(values[place]);
     pixels[dot] = colour.pixels[kind];
     mark(dot, place, kind);
+  }
+  // The few dots of a very sparse slice would be too small to see.
+  const stored = tile.missing && !blend ? [...channels[0].keys()].filter((dot) => channels[0][dot] !== MISSING) : [];
+  for (const dot of stored.length <= FEW_STORED ? stored : []) {
+    const kind = colour.place(values[channels[0][dot]]);
+    if (kind < BELOW) mark(dot, channels[0][dot], kind);
   }
   scratch.putImageData(image, 0, 0);
   /** @type {[number, number, number, number]} */

@@ -1,5 +1,5 @@
 /** The signs of NaN and the infinities, which differ in shape as well as in colour. */
-import { NAN, NEGINF, POSINF } from "./colour.js";
+import { BELOW, NAN, NEGINF, POSINF } from "./colour.js";
 
 /** @import { Mark } from "./cells.js" */
 /** @import { Colour } from "./colour.js" */
@@ -14,7 +14,7 @@ export const MARK_NAMES = new Map([
 ]);
 
 /**
- * A disc for NaN, a triangle for an infinity and a square for a clipped value, ringed to show on any colour.
+ * A disc for NaN, a triangle for an infinity and a square for a clipped or lone value, ringed to show on any colour.
  * @param {CanvasRenderingContext2D} context @param {Colour} colour @param {number} kind @param {number[]} point
  */
 export function paintMark(context, colour, kind, [y, x], radius = MARK_RADIUS) {
@@ -44,18 +44,18 @@ function scattered(marks) {
 }
 
 /**
- * Draws the marks that help, the rarest kind on top, and returns them. Clipped values get one only if few and tiny.
+ * Draws the marks that help, the rarest kind on top, and returns them. Finite values get one only if few and tiny.
  * @param {CanvasRenderingContext2D} context @param {Colour} colour @param {Mark[]} marks @param {boolean} tiny
  */
 export function paintMarks(context, colour, marks, tiny) {
   const kinds = [...new Set(marks.map((mark) => mark.kind))].map((kind) => marks.filter((mark) => mark.kind === kind));
   kinds.sort((a, b) => b.length - a.length);
   return kinds.flatMap((all) => {
-    const clipped = all[0].kind < NAN;
-    if (clipped && (!tiny || all.length > CROWD / 4)) return [];
+    const { kind } = all[0];
+    if (kind < NAN && (!tiny || (kind >= BELOW && all.length > CROWD / 4))) return [];
     const drawn = all.length > CROWD ? scattered(all) : all;
-    const radius = clipped ? 3.5 : drawn.length > CROWD ? 2.5 : MARK_RADIUS;
-    for (const { kind, point } of drawn) paintMark(context, colour, kind, point, radius);
+    const radius = kind < NAN ? 3.5 : drawn.length > CROWD ? 2.5 : MARK_RADIUS;
+    for (const { point } of drawn) paintMark(context, colour, kind, point, radius);
     return drawn;
   });
 }

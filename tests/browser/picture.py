@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests.support.server import wait_for
 
 NAN, POSINF, NEGINF, ABOVE = (221, 47, 45), (0, 62, 212), (255, 127, 0), (255, 61, 184)
+BELOW = (25, 211, 255)
 
 # A canvas keeps no text, so the calls that draw it are overheard.
 OVERHEAR = """{

@@ -51,6 +51,8 @@ def write_picture_samples(logdir):
     with tv.Writer(logdir / "run") as writer:
         for step in range(3):
             writer.add("growing", np.arange(48.0).reshape(6, 8) * 10**step, step=step)
+        writer.add("tenths", np.float32([[0.2, 0.2], [0.1, 0.3]]), step=0)
+        writer.add("lone", scipy.sparse.coo_array(([3.0], tuple(zip(NEEDLE))), shape=(SIDE, SIDE)), step=0)
         writer.add("gaps", scipy.sparse.coo_array(([0.0, 5.0], ([0, 1], [0, 1])), shape=(3, 3)), step=0)
         writer.add(
             "vast",

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser import picture_samples as data
-from tests.browser.picture import ABOVE, NAN, NEGINF, POSINF, Picture
+from tests.browser.picture import ABOVE, BELOW, NAN, NEGINF, POSINF, Picture
 from tests.support.server import serve, wait_for
 
 
@@ -58,6 +58,23 @@ def test_a_matrix_of_ten_billion_cells_zooms_to_one(show):
     picture.click(picture.patch_of(NAN)[0])
     expect_cell(tab, data.NEEDLE, "NaN")
     picture.expect_texts("54321", "12345", "NaN", "not stored")
+
+
+def test_a_lone_entry_of_a_sparse_matrix_can_be_seen_and_clicked(show):
+    tab, picture = show("lone", view="heatmap")
+    pixels = picture.pixels().astype(int)
+    ys, xs = np.nonzero(np.ptp(pixels[:, : pixels.shape[1] // 2], axis=-1) > 40)  # The rest is grey.
+    assert len(ys) > 15
+    picture.click((np.median(xs), np.median(ys)))
+    expect_cell(tab, data.NEEDLE, 3)
+
+
+def test_the_ends_of_a_float32_range_are_inside_it(show):
+    tab, _ = show("tenths")
+    tab.expect_cells([[0.2, 0.2], [0.1, 0.3]])
+    paint = "cells => cells.map(cell => cell.style.background)"
+    wait_for(lambda: all(tab.role("gridcell").evaluate_all(paint)))
+    assert not {f"rgb{ABOVE}", f"rgb{BELOW}"} & set(tab.role("gridcell").evaluate_all(paint))
 
 
 @pytest.mark.parametrize("axes", [None, "column,row"])
