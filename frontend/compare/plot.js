@@ -14,7 +14,7 @@ const MOST_TICKS = 5;
 const SERIES = {
   tolerance: (row) => row.tolerance,
   worst: (row) => Number(row.worst_row_rel_l2 ?? row.rel_l2),
-  error: (row) => (row.mismatched ? Infinity : Number(row.rel_l2)),
+  error: (row) => Number(row.rel_l2 ?? Infinity),
 };
 
 /** @param {Row[]} rows @param {(position: number) => number} x @param {number} width */

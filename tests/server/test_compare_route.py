@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorboard_plugin_tensorview as tv
-from tests.support.server import serve, wait_for
+from tests.support.server import serve, strict_json, wait_for
 
 RANDOM = np.random.default_rng(0)
 A = {name: RANDOM.normal(size=(5, 7)).astype("f4") for name in ("zeta", "mid", "alpha")}
@@ -59,6 +59,12 @@ def test_rows_are_in_the_order_of_the_reference_and_agree_with_numpy(server):
 def test_any_two_sides(server, query, first):
     report = server.get("compare", **query)
     assert (report["first_divergence"], report["verdict"]) == (first, "diverged" if first else "same")
+
+
+def test_a_nan_on_one_side_does_not_measure_as_agreement(server):
+    a, b = (strict_json(server.raw("paste", text)[2])["run"] for text in (b"[1.0, 2.0]", b"[1.0, NaN]"))
+    (row,) = server.get("compare", run=a, other_run=b)["tensors"]
+    assert (row["rel_l2"], row["max_abs"], row["max_abs_index"], row["cosine"]) == ("Infinity", "Infinity", [1], None)
 
 
 def test_extremes_stay_strict_json(server):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias
 
 from ...core.dtypes import dtype_name
@@ -141,6 +141,14 @@ def _row(pair: Pair, tolerance: float) -> dict[str, Any]:
         metrics = measure(a, b, tolerance)
         axes = matching_transpose(a, b, tolerance) if metrics.diverges else None
         message = transpose_text(axes) if axes else row_message(metrics, a, b, tolerance)
+        if metrics.mismatched and metrics.rel_l2 is not None:
+            # What the other cells measure would pass for agreement.
+            unbounded: dict[str, Any] = {
+                "rel_l2": math.inf,
+                "max_abs": math.inf,
+                "max_abs_index": metrics.first_mismatch,
+            }
+            metrics = replace(metrics, **unbounded, cosine=None, worst_row_rel_l2=None, worst_row=None)
         return {**asdict(metrics), "tolerance": tolerance, "transpose": axes, "message": message}
 
     key = ("compare", pair.a.version, pair.b.version, tolerance)

@@ -18,7 +18,7 @@ def row_message(metrics: Metrics, a: Tensor, b: Tensor, tolerance: float) -> str
         return None
     if metrics.first_mismatch is not None:
         index = metrics.first_mismatch
-        example = f"{index} is {_value(a, index)} in A and {_value(b, index)} in B"
+        example = f"{index or 'it'} is {_value(a, index)} in A and {_value(b, index)} in B"
         return example + (f", one of {metrics.mismatched:,} such cells" if metrics.mismatched > 1 else "")
     if not (tolerance and is_inexact(a.dtype) and is_inexact(b.dtype)):
         return f"{metrics.differing:,} of {a.size:,} values {'differs' if metrics.differing == 1 else 'differ'}"
