@@ -38,7 +38,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: requirements-dev.txt pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
 	touch $@
 
 .venv/.bench: benchmarks/requirements.txt .venv/.dev

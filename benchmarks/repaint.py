@@ -1,13 +1,10 @@
 """From a slider's move to the frame that shows the new 512 x 512 slice, in Chromium on a real TensorBoard."""
 
-import os
-import shutil
-
 import numpy as np
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.harness import report, scratch
-from tests.browser.tab import Tab, address
+from tests.browser.tab import Tab, address, launch_chromium
 from tests.support.server import serve
 
 SIDE = 512
@@ -49,7 +46,7 @@ def main() -> None:
         values = np.random.default_rng(0).standard_normal((2 * MOVES + 1, SIDE, SIDE), dtype=np.float32)
         np.save(logdir / "stack.npy", values)
         with serve(logdir) as server, sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
+            browser = launch_chromium(playwright)
             tab = Tab(browser.new_page(viewport={"width": 1400, "height": 900}))
             tab.goto(address(server, run=".", tensor="stack.npy"))
             expect(tab.role("img", "Histogram")).to_be_visible(timeout=60_000)

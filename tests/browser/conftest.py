@@ -1,11 +1,8 @@
-import os
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.samples import write_samples
-from tests.browser.tab import Tab, address
+from tests.browser.tab import Tab, address, launch_chromium
 from tests.support.server import serve
 
 WINDOW = {"width": 1400, "height": 900}
@@ -17,9 +14,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="package")
 def chromium():
     with sync_playwright() as playwright:
-        # Without a system Chromium, Playwright uses the one that `playwright install chromium` fetches.
-        path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=path, ignore_default_args=["--hide-scrollbars"])
+        browser = launch_chromium(playwright)
         yield browser
         browser.close()
 

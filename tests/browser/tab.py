@@ -1,5 +1,7 @@
 """The TensorView tab of a real TensorBoard, as a user drives it."""
 
+import os
+import shutil
 import urllib.parse
 
 from playwright.sync_api import expect
@@ -7,6 +9,12 @@ from playwright.sync_api import expect
 GRID_TEXT = """grid => [...grid.querySelectorAll('[role=row]')]
     .map(row => [...row.querySelectorAll('[role=gridcell]')].map(cell => cell.textContent))
     .filter(cells => cells.length)"""
+
+
+def launch_chromium(playwright):
+    # Without a system Chromium, Playwright uses the one that `playwright install chromium` fetches.
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    return playwright.chromium.launch(executable_path=path, ignore_default_args=["--hide-scrollbars"])
 
 
 def address(server, **state):
