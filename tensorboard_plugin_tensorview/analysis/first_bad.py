@@ -1,6 +1,7 @@
 """The first bad value of a run or job: where it began, beside its inputs and the step before."""
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -43,7 +44,7 @@ def first_bad(catalog: Catalog, name: str, *, scan: bool = True) -> dict[str, An
     ]
     if not firsts:
         return {"found": False, **answer}
-    run, suspect = min(firsts, key=lambda pair: _order_among_ranks(pair[1]))
+    run, suspect = _earliest(firsts)
     origin = _explain(run, suspect)
     message = fault_sentence(suspect, origin, rank=run.name if run.name != catalog.run(name).name else None)
     return {"found": True, "run": run.name, **origin, "message": message, **answer}
@@ -59,10 +60,28 @@ def _surveys(catalog: Catalog, name: str, scan: bool) -> Iterator[tuple[Run, Sur
     yield run, survey(run, [source for source in run.sources() if source not in of_ranks], scan=scan)
 
 
-def _order_among_ranks(suspect: Suspect) -> tuple[bool, int, bool, int]:
+def _earliest(firsts: list[tuple[Run, Suspect]]) -> tuple[Run, Suspect]:
     """A rank that got a value from another sees it later in the step, or in a gradient that was already reduced."""
+    stage = min(_stage(suspect) for _, suspect in firsts)
+    tied = [(run, suspect) for run, suspect in firsts if _stage(suspect) == stage]
+    if len(tied) == 1:
+        return tied[0]
+    shared = set.intersection(*({listed.name for listed in run.listing().tensors} for run, _ in tied))
+    return min(tied, key=lambda pair: _shared_position(*pair, shared))
+
+
+def _stage(suspect: Suspect) -> tuple[bool, int, bool]:
     is_reduced = suspect.is_shard and suspect.role == "parameter_gradient"
-    return suspect.is_unsure, suspect.step, is_reduced, suspect.position
+    return suspect.is_unsure, suspect.step, is_reduced
+
+
+def _shared_position(run: Run, suspect: Suspect, shared: set[str]) -> int:
+    """Return a suspect's position without what only some ranks record, as rank 0 often does the metrics."""
+    earlier = itertools.takewhile(suspect.tensor.__ne__, (listed.name for listed in run.listing().tensors))
+    own = [name for name in earlier if name not in shared]
+    if not suspect.is_scanned:  # The watcher counted only the tensors of that step, and no operators.
+        own = [name for name in own if not name.startswith("ops/") and _write_at(run, name, suspect.step)]
+    return suspect.position - len(own)
 
 
 def _explain(run: Run, suspect: Suspect) -> dict[str, Any]:

@@ -46,6 +46,8 @@ class Suspect:
     """A -Inf that came once and did no harm."""
     scale_spent: bool = False
     """A gradient that overflowed although the loss scale was 1 or less."""
+    is_scanned: bool = False
+    """No watcher saw it, so `position` is its place in the run's listing."""
 
 
 @dataclass
@@ -189,5 +191,5 @@ def _judge(run: Run, name: str, writes: list[_BadWrite], position: int, result: 
         if not (is_mask and each.could_be_mask):
             beside_mask = is_mask and 0 < each.neginf < each.size
             counts = each.nan, each.posinf, 0 if beside_mask else each.neginf
-            result.suspects.append(Suspect(name, each.step, each.time, *counts, position, beside_mask))
+            result.suspects.append(Suspect(name, each.step, each.time, *counts, position, beside_mask, is_scanned=True))
             return

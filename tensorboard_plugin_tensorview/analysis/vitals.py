@@ -11,7 +11,6 @@ from ..catalog.run import Run, Write
 from ..core.dtypes import dtype_named, kind_of
 from ..core.errors import FormatError, NotFoundError, TooLargeError
 from ..core.tensor import Tensor
-from ..sources.base import Source
 from .memo import remembered
 from .stats import number_stats
 
@@ -56,16 +55,6 @@ def vitals_of(write: Write, *, max_cells: float = math.inf) -> Vitals | None:
     if not tensor.has_values or kind_of(tensor.dtype) in ("string", "time") or tensor.size > max_cells:
         return None
     return remembered(("vitals", write.version), lambda: measure(tensor), lambda _: 0)
-
-
-def members_of(catalog: Catalog, name: str) -> list[tuple[Run, list[Source]]]:
-    """Return the ranks of a job with their files, and then the run itself with the files that are its own."""
-    run = catalog.run(name)
-    ranks = [catalog.run(rank) for rank in catalog.jobs().get(run.name, {}).values()]
-    members = [(rank, rank.sources()) for rank in ranks]
-    of_ranks = {source for _, sources in members for source in sources}
-    own = [source for source in run.sources() if source not in of_ranks]
-    return [*members, (run, own)] if own else members
 
 
 def health(catalog: Catalog, name: str, tensors: Iterable[str], step: int | None) -> dict[str, Mapping[str, Any]]:

@@ -146,6 +146,15 @@ class Catalog:
             f'there is no run "{name}": ' + (f"the runs are {listed}" if names else "none holds tensors")
         )
 
+    def members(self, name: str) -> list[tuple[Run, list[Source]]]:
+        """Return the ranks of a job with their files, and then the run itself with the files that are its own."""
+        run = self.run(name)
+        ranks = [self.run(rank) for rank in self.jobs().get(run.name, {}).values()]
+        members = [(rank, rank.sources()) for rank in ranks]
+        of_ranks = {source for _, sources in members for source in sources}
+        own = [source for source in run.sources() if source not in of_ranks]
+        return [*members, (run, own)] if own else members
+
     def problems(self) -> list[Problem]:
         """Return what is wrong with the files, by their paths relative to the logdir."""
         runs = sorted(self._all_runs().items())
