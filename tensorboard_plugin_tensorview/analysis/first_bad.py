@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..core.tensor import Tensor
 from .find import Found, find
 from .memo import remembered
 from .sentences import expected_sentence, fault_sentence
-from .suspects import Survey, Suspect, survey
+from .suspects import Suspect, survey
 
 MAX_INDICES = 100
 MAX_INPUTS = 16
@@ -27,7 +26,7 @@ MAX_INPUTS = 16
 
 def first_bad(catalog: Catalog, name: str, *, scan: bool = True) -> dict[str, Any]:
     """Return the answer that docs/watch.md describes. Without `scan`, only what `watch` found counts."""
-    surveys = list(_surveys(catalog, name, scan))
+    surveys = [(run, survey(run, sources, scan=scan)) for run, sources in catalog.members(name)]
     answer: dict[str, Any] = {
         "expected": [
             {"run": run.name, **each, "message": expected_sentence(each)}
@@ -48,16 +47,6 @@ def first_bad(catalog: Catalog, name: str, *, scan: bool = True) -> dict[str, An
     origin = _explain(run, suspect)
     message = fault_sentence(suspect, origin, rank=run.name if run.name != catalog.run(name).name else None)
     return {"found": True, "run": run.name, **origin, "message": message, **answer}
-
-
-def _surveys(catalog: Catalog, name: str, scan: bool) -> Iterator[tuple[Run, Survey]]:
-    run = catalog.run(name)
-    job = name.removeprefix("./").removesuffix("/")
-    ranks = [catalog.run(rank) for rank in catalog.jobs().get(job, {}).values()]
-    for rank in ranks:
-        yield rank, survey(rank, rank.sources(), scan=scan)
-    of_ranks = {source for rank in ranks for source in rank.sources()}
-    yield run, survey(run, [source for source in run.sources() if source not in of_ranks], scan=scan)
 
 
 def _earliest(firsts: list[tuple[Run, Suspect]]) -> tuple[Run, Suspect]:

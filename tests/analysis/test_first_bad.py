@@ -99,6 +99,36 @@ def test_among_ranks_the_earlier_place_in_the_step_wins(tmp_path):
     assert Recorded(tmp_path, "job").first_bad["message"] == "Step 1, hidden on job/rank1: NaN."
 
 
+@pytest.mark.parametrize("is_watched", [False, True])
+@pytest.mark.parametrize("maker", [0, 1])
+@pytest.mark.parametrize("logger", [0, 1])
+def test_what_one_rank_alone_records_does_not_shift_the_blame(tmp_path, is_watched, maker, logger):
+    for rank in (0, 1):
+        series = {f"metric{number}": [1.0, 1.0] for number in range(3)} if rank == logger else {}
+        series |= {"local": [1, NAN if rank == maker else 1], "reduced": [1, NAN]}
+        if not is_watched:
+            write(tmp_path / f"job/rank{rank}", **series)
+            continue
+        with tv.watch(None, tmp_path / f"job/rank{rank}") as watcher:
+            for number in range(3 * (rank != logger)):
+                watcher.add(f"setting{number}", 1.0)
+            for step in (0, 1):
+                for name, values in series.items():
+                    watcher.add(name, np.float32(values[step]))
+                watcher.step()
+    found = Recorded(tmp_path, "job").first_bad
+    assert (found["run"], found["tensor"]) == (f"job/rank{maker}", "local")
+
+
+def test_check_names_the_top_folder_among_other_runs(tmp_path, capsys):
+    write(tmp_path, x=[1.0])
+    main(["check", str(tmp_path)])
+    assert capsys.readouterr().out == "No bad values.\n"
+    write(tmp_path / "bad", x=[NAN])
+    main(["check", str(tmp_path)])
+    assert capsys.readouterr().out == ".: No bad values.\nbad: Step 0, x: NaN.\n"
+
+
 def test_the_route_follows_a_live_run(tmp_path):
     with tv.watch(None, tmp_path / "run") as watcher:
         watcher.add("x", np.ones((2, 2)))
