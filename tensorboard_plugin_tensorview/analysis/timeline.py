@@ -20,7 +20,7 @@ from ..sources.base import Source
 from .memo import remembered
 from .suspects import survey
 from .tracks import METRICS, Kind, Track, tracks_of
-from .vitals import holds_numbers, members_of, vitals_of
+from .vitals import holds_numbers, vitals_of
 
 MAX_SIDE = 2048
 _LARGEST_LOG2 = 1023.999
@@ -77,7 +77,7 @@ def timeline(catalog: Catalog, name: str, metric: str, size: tuple[int, int], wi
         if holds_numbers(listed.dtype) and all(word.lower() in listed.name.lower() for word in window.words)
     ]
     names = matching[window.offset :][: window.limit]
-    members = members_of(catalog, name)
+    members = catalog.members(name)
     tracks, problems = tracks_of(members, names)
     steps = _steps_in([track for each in tracks.values() for track in each], window)
     block = max(1, math.ceil(len(names) / size[0])), _round_up(len(steps) / size[1])

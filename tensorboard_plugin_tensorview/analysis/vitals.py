@@ -63,7 +63,7 @@ def health(catalog: Catalog, name: str, tensors: Iterable[str], step: int | None
     A job's counts are summed over its ranks, so that no rank's NaN is hidden behind another's values.
     """
     job = catalog.run(name)
-    ranks = [run for run, _ in members_of(catalog, name) if run.name != job.name]
+    ranks = [run for run, _ in catalog.members(name) if run.name != job.name]
     answer: dict[str, Mapping[str, Any]] = {}
     for tensor in tensors:
         writes = _writes_up_to(ranks, tensor, step) or _writes_up_to([job], tensor, step)

@@ -13,7 +13,7 @@ from ..core.frames import Draft
 from ..core.remote import open_store
 from .segments import Segments, WriteError, explaining
 
-# A short session shows soon, and a long one does not leave an object for every few seconds.
+# A short run shows soon, and a long one does not leave an object for every few seconds.
 SHORTEST_WAIT_SECONDS = 2.0
 LONGEST_WAIT_SECONDS = 60.0
 _WAIT_PER_AGE = 0.05
