@@ -16,7 +16,7 @@ def fault_sentence(suspect: Suspect, origin: Mapping[str, Any], *, rank: str | N
     if suspect.operator:
         clauses.append(f"made by {suspect.operator} at {suspect.source}")
     if origin["inputs"]:
-        clauses.append(_inputs(suspect, origin["inputs"]))
+        clauses.append(_inputs(suspect, origin["inputs"], origin["indices"]))
     return " ".join(filter(None, ["; ".join(clauses) + ".", _advice(suspect, origin)]))
 
 
@@ -42,7 +42,7 @@ def _cells(suspect: Suspect, origin: Mapping[str, Any]) -> str:
     return f"{where} ({kinds})"
 
 
-def _inputs(suspect: Suspect, inputs: list[Mapping[str, Any]]) -> str:
+def _inputs(suspect: Suspect, inputs: list[Mapping[str, Any]], cells: list[list[int]]) -> str:
     """Speak of the input that tells most: one that is not finite, or else the one with the largest value."""
     if bad := [each for each in inputs if not each["finite"]]:
         count = bad[0]["nonfinite"]
@@ -55,7 +55,11 @@ def _inputs(suspect: Suspect, inputs: list[Mapping[str, Any]]) -> str:
         return clause
     if telling["index"] is None:
         return f"{clause}, with magnitudes up to {_number(telling['extreme'])}"
-    return f"{clause}, with {_number(telling['extreme'])}" + (f" at {telling['index']}" if telling["index"] else "")
+    extreme = _number(telling["extreme"]) + (f" at {telling['index']}" if telling["index"] else "")
+    # A log, a root or a division fails on a small value, of which the largest says nothing.
+    if telling["there"] is not None and telling["index"] not in cells:
+        return f"{clause}, with {extreme} and {_number(telling['there'])} at {cells[0]}"
+    return f"{clause}, with {extreme}"
 
 
 def _subject(suspect: Suspect, other: Mapping[str, Any]) -> str:

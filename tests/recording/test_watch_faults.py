@@ -128,6 +128,30 @@ def test_overflows_that_a_scaler_skips_are_expected(tmp_path, fault, ops):
     assert torch.amp.GradScaler.scale is original
 
 
+@pytest.mark.parametrize("scale", [1.0, 1024.0])
+def test_the_loss_scale_is_called_spent_only_when_it_is(tmp_path, scale):
+    model, scaler = nn.Linear(2, 2), torch.amp.GradScaler("cpu", init_scale=scale)
+    with tv.watch(model, tmp_path) as watcher:
+        loss = model(torch.ones(2)).sum() * math.nan
+        watcher.add("loss", loss)
+        scaler.scale(loss).backward()
+    recorded = Recorded(tmp_path)
+    assert recorded.origin == (0, "loss")
+    assert ("scale was down to 1" in recorded.first_bad["message"]) == (scale == 1)
+
+
+def test_a_small_input_at_the_bad_cell_is_named_beside_the_largest(tmp_path):
+    class Reciprocal(nn.Module):
+        def forward(self, x):
+            return 1 / x
+
+    with tv.watch(model := nn.Sequential(Reciprocal()), tmp_path):
+        model(torch.tensor([[1.0, 7.0], [0.0, 2.0]]))
+    assert Recorded(tmp_path).first_bad["message"] == (
+        "Step 0, 0/output: +Inf at [1, 0]; its input was finite, with 7 at [0, 1] and 0 at [1, 0]."
+    )
+
+
 def log_loss(output, target):
     return -(output * 0 + target).log().mean()
 

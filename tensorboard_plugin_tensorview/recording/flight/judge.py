@@ -55,7 +55,7 @@ class Judge:
             first = next((entry for entry in faults if entry.role == "parameter"), faults[0])
             origin = _trace_back(first, step, fresh)
             self.fault = _describe(origin, step, beside_mask=origin is first and origin.family in self._masks)
-            if _may_overflow(origin, step):
+            if _may_overflow(origin, step) and not _is_scaled_up(step):
                 self.fault["scale_spent"] = True
             for entry in entries[entries.index(origin) :]:
                 if entry in fresh:
@@ -107,8 +107,7 @@ class Judge:
             for entry in entries
             if entry.sample.health.nonfinite and not (entry.family in self._masks and _looks_like_mask(entry))
         ]
-        # At a scale of 1 or less it is not the scaling that overflows, and lowering it further will not help.
-        if not (bad and step.loss_scale and step.loss_scale.sample.health.absmax > 1):
+        if not (bad and step.loss_scale and _is_scaled_up(step)):
             return bad
         order = {entry: place for place, entry in enumerate(entries)}
         scaled_from = order[step.loss_scale]
@@ -121,6 +120,11 @@ class Judge:
 
 def _may_overflow(entry: Entry, step: Step) -> bool:
     return step.loss_scale is not None and entry.role in (*_GRADIENTS, "other")
+
+
+def _is_scaled_up(step: Step) -> bool:
+    """At a scale of 1 or less it is not the scaling that overflows, and lowering it further will not help."""
+    return step.loss_scale is not None and step.loss_scale.sample.health.absmax > 1
 
 
 def _looks_like_mask(entry: Entry) -> bool:
