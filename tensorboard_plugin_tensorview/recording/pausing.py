@@ -1,7 +1,6 @@
 """When a watcher holds its program, and which values it stores for that."""
 
 import dataclasses
-import os
 import shlex
 import sys
 import traceback
@@ -10,8 +9,8 @@ from typing import Literal
 from .flight.recorder import FlightRecorder
 from .flight.samples import Step
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-_KERAS = f"{os.sep}keras{os.sep}src{os.sep}"
+# The packages whose frames can stand between the user's line and a pause.
+_PLUMBING = (__name__.partition(".")[0], "keras", "torch")
 
 
 class PausableRecorder(FlightRecorder):
@@ -69,18 +68,21 @@ class Pauser:
         number, tensor = step.number, telling[0].name if telling else None
         if reason == "bad" and recorder.judge.fault:
             number, tensor = recorder.judge.fault["step"], recorder.judge.fault["tensor"]
-        caller = next(
-            frame
-            for frame in reversed(traceback.extract_stack())
-            if not frame.filename.startswith(_PACKAGE) and _KERAS not in frame.filename
-        )
-        folder, step_ended, line = recorder.log.folder, step is not recorder.current, caller.lineno or 0
+        file, line = _users_line()
+        folder, step_ended = recorder.log.folder, step is not recorder.current
         print(
-            f"TensorView: paused {'after' if step_ended else 'in'} step {number}, at {caller.filename}:{line}. "
+            f"TensorView: paused {'after' if step_ended else 'in'} step {number}, at {file}:{line}. "
             f"Press Continue in the tab (tensorview {shlex.quote(folder)}), or Ctrl+C here to stop.",
             file=sys.stderr,
             flush=True,
         )
-        pause = Pause(folder, reason, number, step_ended, tensor, caller.filename, line)
+        pause = Pause(folder, reason, number, step_ended, tensor, file, line)
         if wait_for_command(pause) == "next":
             self._wanted_step = recorder.stores_through = step.number + 1
+
+
+def _users_line() -> tuple[str, int]:
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
+            return frame.f_code.co_filename, line
+    return "unknown", 0

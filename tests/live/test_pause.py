@@ -1,6 +1,7 @@
 """A real program that waits, and a real server that lets it go on."""
 
 import concurrent.futures
+import inspect
 import signal
 import subprocess
 import tempfile
@@ -144,3 +145,17 @@ def test_a_folder_that_others_can_write_to_is_refused(tmp_path, monkeypatch):
     user_folder(create=True).chmod(0o777)
     with pytest.raises(UnsafeFolderError, match="not a folder of yours alone"):
         current_pauses()
+
+
+@pytest.mark.parametrize("ops", [False, True])
+def test_a_torch_program_waits_at_its_own_line(tmp_path, monkeypatch, ops):
+    import torch
+
+    pauses = []
+    monkeypatch.setattr("tensorboard_plugin_tensorview.recording.pauses.wait_for_command", pauses.append)
+    with tv.watch(model := torch.nn.Linear(2, 2), tmp_path, ops=ops, pause_on_bad=True) as watcher:
+        model(torch.full((2,), torch.nan))
+        line = inspect.currentframe().f_lineno
+        watcher.pause()
+        watcher.step()
+    assert [(pause.file, pause.line) for pause in pauses] == [(__file__, line + 1), (__file__, line + 2)]
