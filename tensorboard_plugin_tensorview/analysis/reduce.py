@@ -41,6 +41,7 @@ def reduced(tensor: Tensor, how: str, axes: Iterable[int], within: Selection, ke
     result.details = Details(
         axes=tensor.details.axes,
         labels={axis: labels for axis, labels in tensor.details.labels.items() if axis not in over},
+        attributes={"reduced": f"{how} over {', '.join(_axis_name(tensor, axis) for axis in over)}"},
         notes=(*tensor.details.notes, *_notes(tensor, how)),
     )
     result.has_values = tensor.has_values
@@ -64,6 +65,10 @@ def _checked_axes(axes: Iterable[int], shape: Shape) -> list[int]:
             raise BadRequestError(f"the shape {list(shape)} has no axis {axis}: use 0 to {len(shape) - 1}")
         over.add(axis % len(shape))
     return sorted(over)
+
+
+def _axis_name(tensor: Tensor, axis: int) -> str:
+    return (tensor.details.axes and tensor.details.axes[axis]) or f"axis {axis}"
 
 
 def _notes(tensor: Tensor, how: str) -> list[str]:

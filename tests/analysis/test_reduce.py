@@ -117,6 +117,15 @@ def test_names_and_the_other_axes_labels_stay():
     assert (details.axes, details.labels, details.summary) == (("token", "channel"), {0: labels[0]}, None)
 
 
+@pytest.mark.parametrize(
+    ("axes", "words"), [((), "axis 0, axis 1"), (("token", None), "token, axis 1"), (("token", "key"), "token, key")]
+)
+def test_a_reduction_says_that_it_is_one(axes, words):
+    tensor = ArrayTensor(np.ones((2, 3))).annotated(axes=axes)
+    details = reduced(tensor, "absmax", [0, 1], tensor.select(), object()).details
+    assert details.attributes == {"reduced": f"absmax over {words}"}
+
+
 def test_scrolling_reads_the_source_once_for_each_key():
     tensor = ArrayTensor(np.arange(12).reshape(3, 4))
     key = object()
