@@ -56,7 +56,7 @@ def _earliest(firsts: list[tuple[Run, Suspect]]) -> tuple[Run, Suspect]:
     if len(tied) == 1:
         return tied[0]
     shared = set.intersection(*({listed.name for listed in run.listing().tensors} for run, _ in tied))
-    return min(tied, key=lambda pair: _shared_position(*pair, shared))
+    return min(tied, key=lambda pair: _shared_position(pair[0], pair[1], shared))
 
 
 def _stage(suspect: Suspect) -> tuple[bool, int, bool]:
