@@ -8,6 +8,10 @@ import { goToStep } from "./step_control.js";
 
 /** @import { Shown } from "./load.js" */
 
+const STATISTICS = { nan: "NaN", posinf: "+Inf", neginf: "-Inf", zero: "zeros", absmax: "abs-max", rms: "RMS" };
+// A device may have summed in float32.
+const STATISTIC_DIGITS = 6;
+
 /** @param {{shown: Shown}} props */
 export function Notices({ shown: { query, description, state } }) {
   const { step, write, writes, notes } = description;
@@ -40,15 +44,15 @@ export function StatisticsOnly({ shown: { description, steps } }) {
   const near = [stored.findLast((each) => each < step), stored.find((each) => each > step)].filter(
     (each) => each !== undefined,
   );
-  const facts = Object.entries(summary ?? {}).filter(([, value]) => value !== null);
+  const facts = Object.entries(STATISTICS).map(([name, label]) => {
+    const value = summary?.[name] ?? null;
+    const digits = name === "absmax" || name === "rms" ? STATISTIC_DIGITS : undefined;
+    return value !== null && [h("dt", null, label), h("dd", { class: "mono" }, formatValue(value, "float64", digits))];
+  });
   return h(
     Message,
     { title: summary ? `Step ${step} has statistics only` : "This tensor holds no values" },
-    h(
-      "dl",
-      { class: "facts" },
-      facts.map(([name, value]) => [h("dt", null, name), h("dd", { class: "mono" }, formatValue(value, "float64"))]),
-    ),
+    h("dl", { class: "facts" }, facts),
     h(
       "div",
       { class: "row" },
