@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from ...core.dtypes import Array, DType, kind_of, string_bytes, widen
@@ -13,6 +14,8 @@ from ..pieces import indices_of, place_strides
 
 # Up to here, float64 holds two integers and their difference exactly.
 _SMALL_INTEGERS = 2**52
+# A score that is added to a float16 mask moves it a little off the lowest value.
+_MASK_SHARE = 0.99
 
 
 class Paired(NamedTuple):
@@ -42,6 +45,26 @@ def read_values(tensor: Tensor, box: Box) -> Array:
     """Read a box, masked only if some cell has no value, not even an omitted zero."""
     values = tensor.read_box(box)
     return np.asarray(values) if omits_zeros(tensor) or not np.ma.is_masked(values) else values
+
+
+def without_masks(a: Array, b: Array) -> tuple[Array, Array]:
+    """Zero the cells at which floats of two dtypes each hold their lowest value, as attention masks do."""
+    if a.dtype == b.dtype or not kind_of(a.dtype) == kind_of(b.dtype) == "float":
+        return a, b
+    wider, narrower = sorted((a, b), key=lambda values: -values.dtype.itemsize)
+    masks = _is_lowest(wider)
+    if not masks.any():
+        return a, b
+    masks &= _is_lowest(narrower)
+    a, b = a.copy(), b.copy()
+    a[masks] = b[masks] = 0
+    return a, b
+
+
+def _is_lowest(values: Array) -> Array:
+    wide, lowest = widen(values), widen(np.asarray(ml_dtypes.finfo(values.dtype).min))
+    is_lowest: Array = np.ma.filled((wide <= lowest * _MASK_SHARE) & (wide >= lowest), False)
+    return is_lowest
 
 
 def omits_zeros(tensor: Tensor) -> bool:

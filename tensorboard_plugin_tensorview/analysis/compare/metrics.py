@@ -15,7 +15,7 @@ from ...core.selection import Box, box_shape, whole_box
 from ...core.tensor import CHUNK_CELLS, Tensor, box_indices, split_box
 from ..fold import fold_chunks
 from ..pieces import place_strides
-from .cells import index_at, is_inexact, is_number, paired_entries, read_values
+from .cells import index_at, is_inexact, is_number, paired_entries, read_values, without_masks
 from .parts import Part, measure_cells, measure_rows
 
 _MIN_ROWS_FOR_A_MAJORITY = 3
@@ -47,13 +47,13 @@ class _Located(NamedTuple):
     place_of: Callable[[int], int]
 
 
-def measure(a: Tensor, b: Tensor, tolerance: float, box: Box | None = None) -> Metrics:
-    """Compare comparable tensors of one shape, or one box of them."""
+def measure(a: Tensor, b: Tensor, tolerance: float, box: Box | None = None, *, skip_masks: bool = False) -> Metrics:
+    """Compare comparable tensors of one shape, or one box of them. `skip_masks` applies `without_masks`."""
     box = whole_box(a.shape) if box is None else box
     tally = _Tally(tolerance)
     with np.errstate(all="ignore"):
         if "dense" in (a.layout, b.layout):
-            fold_chunks(_Tiled(a, b), box, lambda chunk: _measure_chunk(a, b, chunk), tally.add)
+            fold_chunks(_Tiled(a, b), box, lambda chunk: _measure_chunk(a, b, chunk, skip_masks), tally.add)
         else:
             for located in _measure_entries(a, b, box):
                 tally.add(located)
@@ -84,10 +84,11 @@ class _Tiled(Tensor):
                 yield (*band, columns[start : start + width])
 
 
-def _measure_chunk(a: Tensor, b: Tensor, chunk: Box) -> _Located:
+def _measure_chunk(a: Tensor, b: Tensor, chunk: Box, skip_masks: bool) -> _Located:
     shape = box_shape(chunk)
     columns = shape[-1] if shape else 1
-    part = measure_rows(read_values(a, chunk).reshape(-1, columns), read_values(b, chunk).reshape(-1, columns))
+    values = read_values(a, chunk).reshape(-1, columns), read_values(b, chunk).reshape(-1, columns)
+    part = measure_rows(*(without_masks(*values) if skip_masks else values))
     rows = np.zeros(1, np.int64)
     for picked, length in zip(chunk[:-1], a.shape, strict=False):
         rows = np.add.outer(rows * length, np.arange(picked.start, picked.stop, picked.step)).ravel()

@@ -138,7 +138,7 @@ def _row(pair: Pair, tolerance: float) -> dict[str, Any]:
                 "message": shapes + (f": {transpose_text(axes)}" if axes else ""),
                 "transpose": axes,
             }
-        metrics = measure(a, b, tolerance)
+        metrics = measure(a, b, tolerance, skip_masks=tolerance > 0)
         axes = matching_transpose(a, b, tolerance) if metrics.diverges else None
         message = transpose_text(axes) if axes else row_message(metrics, a, b, tolerance)
         if metrics.mismatched and metrics.rel_l2 is not None:

@@ -82,3 +82,22 @@ def test_progress_covers_all_the_tensors_and_never_goes_back():
     done = [done for done, total in heard if total == 2 * large.size]
     assert (done == sorted(done), done[-1]) == (True, 2 * large.size)
     assert len(set(done)) > 4
+
+
+@pytest.mark.parametrize("wide", [np.float32, np.float64])
+@pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])
+def test_masks_of_each_dtypes_lowest_value_agree_and_hide_nothing(wide, narrow):
+    scores = np.random.default_rng(0).normal(size=(8, 8)) * 20
+
+    def masked(dtype, scale=1, diagonal=1):
+        mask = np.triu(np.full((8, 8), ml_dtypes.finfo(dtype).min, dtype), diagonal)
+        return mask + np.abs(scores * scale).astype(dtype)
+
+    tv.assert_no_divergence(masked(wide), masked(narrow))
+    tv.assert_no_divergence(masked(narrow), masked(wide))
+    for other in (masked(narrow, scale=2), masked(narrow, diagonal=2)):
+        with pytest.raises(AssertionError, match="First divergence"):
+            tv.assert_no_divergence(masked(wide), other)
+    lowest = [np.full(2, ml_dtypes.finfo(dtype).min, dtype) for dtype in (wide, narrow)]
+    with pytest.raises(AssertionError, match="First divergence"):
+        tv.assert_no_divergence(*lowest, tolerance=0)
