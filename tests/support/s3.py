@@ -47,6 +47,7 @@ class S3:
 def running_s3():
     """Point this process, and those that it starts, at a new server with one empty bucket."""
     import s3fs
+    from moto.s3.models import s3_backends
 
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     s3 = S3()
@@ -69,10 +70,11 @@ def running_s3():
             patch.setenv(name, value)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         s3fs.S3FileSystem.clear_instance_cache()
-        s3.store = s3fs.S3FileSystem(use_listings_cache=False)
+        s3.store = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs={"read_timeout": 300})
         try:
             s3.store.mkdir(BUCKET)
             yield s3
         finally:
             s3fs.S3FileSystem.clear_instance_cache()
             server.shutdown()
+            s3_backends.reset()  # moto keeps its buckets in the process, not in the server.

@@ -69,4 +69,5 @@ def _check_cuts(path, expected, tmp_path):
             continue
         except Exception as error:
             pytest.fail(f"cut to {length} bytes: {error!r}")
-        assert set(tensors) <= set(expected)
+        # A torch tensor is NAME/data only while it has other tensors attached, which the cut may have taken.
+        assert all(name in expected or f"{name}/data" in expected for name in tensors)
