@@ -1,6 +1,7 @@
 """Timing, memory and reporting that the benchmarks share. Run one with `python -m benchmarks.NAME`."""
 
 import contextlib
+import os
 import re
 import statistics
 import tempfile
@@ -32,6 +33,15 @@ def scratch() -> Iterator[Path]:
     """Give a folder that is removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="tensorview-bench-") as folder:
         yield Path(folder)
+
+
+def warm(folder: Path) -> None:
+    """Bring a folder's files into the page cache, from which a virtual machine may drop them within seconds."""
+    os.sync()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(MIB):
+                pass
 
 
 def report(label: str, value: float, unit: str, *, at_most: float | None = None, at_least: float | None = None) -> None:

@@ -3,7 +3,6 @@
 import sys
 import threading
 import time
-import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +15,7 @@ from benchmarks.harness import peak_mib, report, scratch, seconds
 from benchmarks.tfrecord_files import write_records
 from tensorboard_plugin_tensorview.catalog.catalog import Catalog
 from tensorboard_plugin_tensorview.recording.recorder import Recorder
-from tests.support.server import Server, serve_tab_only, wait_for
+from tests.support.server import WITHOUT_PROXY, Server, serve_tab_only, wait_for
 
 CLIENTS = 8
 COLUMNS = ("nan", "posinf", "neginf", "zero", "min", "max", "rms")
@@ -63,8 +62,7 @@ CASES: dict[str, tuple[Callable[[Path, int], None], int]] = {
 
 
 def other_tab_seconds(server: Server) -> float:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return seconds(lambda: opener.open(f"{server.url}/data/plugin/scalars/tags").read(), 1)
+    return seconds(lambda: WITHOUT_PROXY.open(f"{server.url}/data/plugin/scalars/tags").read(), 1)
 
 
 def percentile_95_ms(times: list[float]) -> float:

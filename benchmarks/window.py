@@ -9,7 +9,7 @@ from tensorboard.data import server_ingester
 from tensorboard.util import grpc_util
 
 import tensorboard_plugin_tensorview as tv
-from benchmarks.harness import report, scratch, seconds
+from benchmarks.harness import report, scratch, seconds, warm
 from tests.support.server import Server, serve_tab_only, wait_for
 
 
@@ -69,9 +69,11 @@ def main() -> None:
         write_event(folder / "events", matrix(event_side))
         with serve_tab_only(folder) as server:
             for label, tensor in {".npy": "x.npy", "recording": "x"}.items():
+                warm(folder)
                 small, large = window_seconds(server, tensor, sides)
                 report(f"window of 1 GiB, {label}", large * 1000, "ms")
                 report(f"window of 1 GiB / of 1 MiB, {label}", large / small, "x", at_most=1.5)
+            warm(folder / "events")
             (ours,) = window_seconds(server, "x", {"events": event_side})
         report("window of 255 MiB in an event file", ours * 1000, "ms")
         report(

@@ -17,6 +17,7 @@ WITHOUT_TENSORFLOW = (
     "compat.notf = sys.modules['tensorboard.compat.notf'] = types.ModuleType('notf');"
     "from tensorboard.main import run_main; run_main()"
 )
+WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def strict_json(text):
@@ -51,7 +52,7 @@ class Server:
         given = urllib.parse.urlencode({key: value for key, value in query.items() if value is not None})
         request = urllib.request.Request(f"{self.url}/data/plugin/tensorview/{route}?{given}", data, headers or {})
         try:
-            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120)
+            response = WITHOUT_PROXY.open(request, timeout=120)
         except urllib.error.HTTPError as error:
             response = error
         with response:
