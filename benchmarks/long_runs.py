@@ -18,7 +18,7 @@ from tensorboard_plugin_tensorview.recording.recorder import Recorder
 from tests.support.server import WITHOUT_PROXY, Server, serve_tab_only, wait_for
 
 CLIENTS = 8
-COLUMNS = ("nan", "posinf", "neginf", "zero", "min", "max", "rms")
+COLUMNS = ("nan", "posinf", "neginf", "zero", "min", "max", "mean", "std")
 
 
 def write_files(folder: Path, count: int) -> None:

@@ -21,7 +21,7 @@ def write_statistics(folder: str) -> None:
     counts = dict.fromkeys(("nan", "posinf", "neginf", "zero"), np.zeros(TENSORS, np.int64))
     recorder = Recorder(folder)
     for step in range(STEPS):
-        columns = {**counts, "absmax": random.lognormal(size=TENSORS), "rms": random.lognormal(size=TENSORS)}
+        columns = counts | {name: random.lognormal(size=TENSORS) for name in ("min", "max", "mean", "std")}
         recorder.write_summary(step, time.time(), names, ["float32"] * TENSORS, [(32, 64)] * TENSORS, columns)
     recorder.close()
 

@@ -57,7 +57,7 @@ def indexing(folder: Path, steps: int) -> None:
     for step in range(steps):
         columns = {name: np.zeros(TENSORS, np.int64) for name in ("nan", "posinf", "neginf")}
         columns["zero"] = random.integers(0, 1000, TENSORS)
-        columns |= {name: random.random(TENSORS, np.float32) for name in ("absmax", "rms")}
+        columns |= {name: random.random(TENSORS) for name in ("min", "max", "mean", "std")}
         recorder.write_summary(step, float(step), names, ["float32"] * TENSORS, [(2, 128, 768)] * TENSORS, columns)
     recorder.close()
     output = subprocess.run([sys.executable, "-c", _INDEX, folder, str(TENSORS)], check=True, capture_output=True)

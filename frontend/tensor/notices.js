@@ -8,9 +8,10 @@ import { goToStep } from "./step_control.js";
 
 /** @import { Shown } from "./load.js" */
 
-const STATISTICS = { nan: "NaN", posinf: "+Inf", neginf: "-Inf", zero: "zeros", absmax: "abs-max", rms: "RMS" };
+const COUNTS = { nan: "NaN", posinf: "+Inf", neginf: "-Inf", zero: "zeros" };
+const FIGURES = { min: "min", max: "max", mean: "mean", std: "std" };
 // A device may have summed in float32.
-const STATISTIC_DIGITS = 6;
+const FIGURE_DIGITS = 4;
 
 /** @param {{shown: Shown}} props */
 export function Notices({ shown: { query, description, state } }) {
@@ -44,9 +45,9 @@ export function StatisticsOnly({ shown: { description, steps } }) {
   const near = [stored.findLast((each) => each < step), stored.find((each) => each > step)].filter(
     (each) => each !== undefined,
   );
-  const facts = Object.entries(STATISTICS).map(([name, label]) => {
+  const facts = Object.entries({ ...COUNTS, ...FIGURES }).map(([name, label]) => {
     const value = summary?.[name] ?? null;
-    const digits = name === "absmax" || name === "rms" ? STATISTIC_DIGITS : undefined;
+    const digits = name in FIGURES ? FIGURE_DIGITS : undefined;
     return value !== null && [h("dt", null, label), h("dd", { class: "mono" }, formatValue(value, "float64", digits))];
   });
   return h(

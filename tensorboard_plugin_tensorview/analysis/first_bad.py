@@ -19,6 +19,7 @@ from .find import Found, find
 from .memo import remembered
 from .sentences import expected_sentence, fault_sentence
 from .suspects import Suspect, survey
+from .vitals import vitals_of
 
 MAX_INDICES = 100
 MAX_INPUTS = 16
@@ -140,10 +141,9 @@ def _glance(run: Run, name: str, step: int, cell: tuple[tuple[int, ...], list[in
     write = _write_at(run, name, step)
     if not write:
         return None
-    tensor, summary = write.tensor, write.tensor.details.summary or {}
+    tensor, vitals = write.tensor, vitals_of(write, max_cells=0)
     top, bad = _search(write, tensor, "top", 1), _search(write, tensor, "nonfinite", 0)
-    nonfinite = bad.count if bad else sum(summary.get(kind, 0) for kind in ("nan", "posinf", "neginf"))
-    absmax = summary.get("absmax", math.nan)
+    nonfinite = bad.count if bad else vitals.nan + vitals.posinf + vitals.neginf if vitals else 0
     glance = {
         "tensor": name,
         "step": step,
@@ -151,7 +151,7 @@ def _glance(run: Run, name: str, step: int, cell: tuple[tuple[int, ...], list[in
         "has_values": top is not None,
         "finite": not nonfinite,
         "nonfinite": nonfinite,
-        "extreme": None if math.isnan(absmax) else absmax,
+        "extreme": None if not vitals or math.isnan(vitals.absmax) else float(vitals.absmax),
         "index": None,
         "there": None,
     }

@@ -21,7 +21,7 @@ from ..core.errors import FormatError, TooLargeError
 from ..core.nests import as_tensor
 from ..sources.base import MAX_PROBLEMS_PER_FILE, Series, Source
 from ..sources.recording import RecordingSource, Summaries
-from .vitals import RECORDED, holds_numbers, measure
+from .vitals import holds_numbers, measure, vitals_from
 
 METRICS = ("nonfinite", "absmax", "rms", "zero")
 # Counts and magnitudes are kept as their log2, for which float32 has the range whatever the tensor's dtype.
@@ -154,7 +154,7 @@ def _columns(
             summary = summaries[position]
             if (types := summary.types()) is not known:
                 known, sizes = types, np.array([math.prod(shape) for _, shape in types], np.int64)
-            yield summary.names, position, {"size": sizes, **{name: summary.columns[name] for name in RECORDED}}
+            yield summary.names, position, vitals_from(sizes, summary.columns)._asdict()
         except (FormatError, KeyError) as error:
             problems.append(f"The statistics of step {summaries.steps[position]} could not be read: {error}")
 

@@ -6,19 +6,22 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..catalog.catalog import Catalog
 from ..catalog.run import Run, Write
 from ..core.dtypes import dtype_named, kind_of
 from ..core.errors import FormatError, NotFoundError, TooLargeError
 from ..core.tensor import Tensor
 from .memo import remembered
+from .numeric import as_numbers
 from .stats import number_stats
 
 MAX_GLANCED_CELLS = 1 << 22
 """A larger tensor is not read just for a bar in the tree."""
 
 COUNTS = ("nan", "posinf", "neginf", "zero")
-RECORDED = (*COUNTS, "absmax", "rms")
+FIGURES = ("min", "max", "mean", "std")
 
 
 class Vitals(NamedTuple):
@@ -40,18 +43,41 @@ def holds_numbers(dtype: str) -> bool:
 
 def measure(tensor: Tensor) -> Vitals:
     """Read all of a tensor of numbers."""
-    stats = number_stats(tensor, tensor.select())
-    absmax = rms = math.nan
-    if stats.mean is not None and stats.std is not None:
-        absmax, rms = max(abs(float(stats.min)), abs(float(stats.max))), math.hypot(stats.mean, stats.std)
-    return Vitals(stats.count, stats.nan, stats.posinf, stats.neginf, stats.zero, absmax, rms)
+    stats = vars(number_stats(tensor, tensor.select()))
+    figures = {name: math.nan if stats[name] is None else float(stats[name]) for name in FIGURES}
+    return vitals_from(stats["count"], stats | figures)
+
+
+def vitals_from(size: Any, statistics: Mapping[str, Any]) -> Vitals:
+    """Make vitals of the statistics that `watch` records, which may be arrays with a number for each tensor."""
+    low, high, mean, std = (statistics[name] for name in FIGURES)
+    counts = {name: statistics[name] for name in COUNTS}
+    return Vitals(size, absmax=np.maximum(abs(low), abs(high)), rms=np.hypot(mean, std), **counts)
+
+
+def recorded_stats(tensor: Tensor) -> dict[str, Any] | None:
+    """Return those fields of a whole tensor's `Stats` that were recorded with it, if they were."""
+    summary = tensor.details.summary or {}
+    if not all(name in summary for name in (*COUNTS, *FIGURES)):
+        return None
+    figures = {name: None if math.isnan(summary[name]) else summary[name] for name in FIGURES}
+    if figures["min"] is not None:
+        figures |= {name: _as_stored(summary[name], tensor) for name in ("min", "max")}
+    return {"count": tensor.size, "missing": 0, **{name: summary[name] for name in COUNTS}, **figures}
+
+
+def _as_stored(number: float, tensor: Tensor) -> Any:
+    """Give an extreme the type that it has in `Stats`, unless float64 may have rounded it."""
+    if kind_of(tensor.dtype) == "complex" or (kind_of(tensor.dtype) != "float" and abs(number) >= 2**53):
+        return number
+    return as_numbers(np.array([number]).astype(tensor.dtype))[0]
 
 
 def vitals_of(write: Write, *, max_cells: float = math.inf) -> Vitals | None:
     """Return the vitals of a write, if they were recorded or can be had by reading at most `max_cells` values."""
-    tensor, summary = write.tensor, write.tensor.details.summary or {}
-    if all(name in summary for name in RECORDED):
-        return Vitals(tensor.size, *(summary[name] for name in RECORDED))
+    tensor = write.tensor
+    with contextlib.suppress(KeyError):
+        return vitals_from(tensor.size, tensor.details.summary or {})
     if not tensor.has_values or kind_of(tensor.dtype) in ("string", "time") or tensor.size > max_cells:
         return None
     return remembered(("vitals", write.version), lambda: measure(tensor), lambda _: 0)

@@ -57,7 +57,7 @@ def write_statistics(folder):
     """As `watch` does: values at step 0, and only statistics at step 1."""
     recorder = Recorder(folder)
     recorder.write_value("output", ArrayTensor(np.array([4.0, 5.0])), 0, 0.0)
-    columns = {"absmax": np.array([6.5])}
+    columns = {"max": np.array([6.5])}
     recorder.write_summary(1, 1.0, ["output"], ["float64"], [(2,)], columns, reason="Pass every=N for values.")
     recorder.close()
 

@@ -64,7 +64,7 @@ def test_a_step_with_statistics_only_says_so_and_offers_values(open_tab, samples
     tab.expect_cells([[4], [5]])
     tab.click("Later step")
     expect(tab.role("heading", "Step 1 has statistics only")).to_be_visible()
-    expect(tab.role("main")).to_contain_text(re.compile("every=N.*abs-max6.5"))
+    expect(tab.role("main")).to_contain_text(re.compile("every=N.*max6.5"))
     tab.click("Open step 0, which has values")
     tab.expect_cells([[4], [5]])
 

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import statistics
 import subprocess
 import sys
 import tracemalloc
@@ -48,10 +49,10 @@ def test_statistics_match_numpy_in_tiny_chunks(array):
     flat = array.ravel().astype(np.float64)
     finite = flat[np.isfinite(flat)]
     assert found[:5] == (flat.size, np.isnan(flat).sum(), (flat == INF).sum(), (flat == -INF).sum(), (flat == 0).sum())
-    assert found.absmax == np.abs(finite).max(initial=0)
-    assert found.rms == pytest.approx(
-        np.hypot.reduce(finite / np.sqrt(max(finite.size, 1)), initial=0), rel=1e-12, abs=1e-300
-    )
+    exact = finite.tolist() or [0.0]
+    assert (found.min, found.max) == (min(exact), max(exact))
+    moments = statistics.mean(exact), statistics.pstdev(exact)
+    assert (found.mean, found.std) == pytest.approx(moments, rel=0, abs=found.absmax * 1e-14 + 1e-320)
     assert found.first == [*np.flatnonzero(~(flat < INF)), *np.flatnonzero(flat == -INF), 0][0]
 
 
@@ -68,9 +69,10 @@ def test_values_are_kept_for_the_first_each_nth_and_the_last_steps(tmp_path):
     assert recorded.values("x", 16).tolist() == [16, 0, -32, 0]
     assert recorded.origin == (17, "x")
     assert recorded.first_bad["before"]["extreme"] == -32
-    statistics = recorded.tensor("x", 4).details
-    assert statistics.summary == {"nan": 0, "posinf": 0, "neginf": 0, "zero": 2, "absmax": 8, "rms": np.sqrt(20)}
-    assert "every=N" in statistics.notes[0]
+    details = recorded.tensor("x", 4).details
+    figures = {"min": -8, "max": 4, "mean": -1, "std": np.sqrt(19)}
+    assert details.summary == {"nan": 0, "posinf": 0, "neginf": 0, "zero": 2, **figures}
+    assert "every=N" in details.notes[0]
 
 
 def test_own_values_may_be_nests_numbers_and_repeats(tmp_path):

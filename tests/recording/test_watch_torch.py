@@ -326,13 +326,27 @@ def test_statistics_match_numpy_on_the_host_and_as_on_a_device(monkeypatch, dtyp
     if dtype.is_floating_point or dtype.is_complex:
         odd = -base.clone()
         odd[0, 1, 1], odd[1, 2, 3], odd[2, 0] = -math.inf, math.nan, math.inf
-        tensors += [odd, odd.mT, odd[0], odd[2, 0], base * 1e30, base * 1e-30]
+        tensors += [odd, odd.mT, odd[0], odd[2, 0], base * 1e30, base * 1e-30, base + 1e6, base * 0 - 3]
     for tensor in tensors:
         value = tensor.to(dtype)
         sample = probe.look(value)
         if sample.pending:
             probe.settle([sample])
         assert sample.health == pytest.approx(measure(probe.tensor(value).read()), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("is_host", [True, False])
+@pytest.mark.parametrize(("mean", "std"), [(0, 1), (0.9, 1), (1e4, 0.01), (3e38, 1e33), (0, 1e-40)])
+def test_moments_of_a_large_tensor_keep_four_digits(monkeypatch, is_host, mean, std):
+    monkeypatch.setattr(torch_watch_probe, "is_host", lambda _: is_host)
+    values = np.random.default_rng(0).normal(mean, std, 3_000_000).astype(np.float32)
+    probe = torch_watch_probe.TorchProbe()
+    sample = probe.look(torch.from_numpy(values))
+    if sample.pending:
+        probe.settle([sample])
+    exact = values.astype(np.float64)
+    assert sample.health.std == pytest.approx(exact.std(), rel=1e-4, abs=0)
+    assert sample.health.mean == pytest.approx(exact.mean(), rel=0, abs=exact.std() * 1e-4)
 
 
 def test_a_device_is_read_once_a_step(tmp_path, monkeypatch):

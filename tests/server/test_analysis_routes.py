@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
+import tensorboard_plugin_tensorview as tv
 from tests.support.server import serve, wait_for
 
 MATRIX = np.arange(24, dtype=np.float32).reshape(4, 6) - np.float32(3.1)
@@ -20,6 +21,13 @@ def logdir(tmp_path_factory):
     np.save(folder / "ids.npy", np.array([[2**62 + 1, 5], [-(2**63), 7]]))
     np.save(folder / "words.npy", np.array(["", "tensor", "view"]))
     np.save(folder / "cube.npy", np.arange(8, dtype=np.int16).reshape(2, 2, 2))
+    with tv.watch(None, folder / "watched", last=1) as watcher:
+        for step in range(3):
+            watcher.add("x", MATRIX[:3] * step)
+            watcher.add("z", MATRIX[:3] * 1j)
+            watcher.add("ids", np.array([-7, 2**62 + 1]))
+            watcher.add("mask", np.full(2, -np.inf))
+            watcher.step()
     # A hole in the file system: it takes minutes to go over, and no space.
     np.lib.format.open_memmap(folder / "huge.npy", "w+", np.float32, (1 << 18, 1 << 18))
     yield folder
@@ -30,6 +38,24 @@ def logdir(tmp_path_factory):
 def server(logdir):
     with serve(logdir) as running:
         yield running
+
+
+def test_stats_of_a_step_without_values_are_the_recorded_ones(server):
+    def ask(tensor, **query):
+        return server.request("stats", run="watched", tensor=tensor, step=1, **query)
+
+    status, got = ask("x")
+    assert (status, got["recorded"], got["count"], got["nan"], got["zero"]) == (200, True, 18, 0, 0)
+    assert (got["min"], got["max"], got["argmin"], got["negative"]) == (-3.1, 13.9, None, None)
+    values = MATRIX[:3].astype(float)
+    assert (got["mean"], got["std"]) == pytest.approx((values.mean(), values.std()), rel=1e-14)
+    ids, mask = ask("ids")[1], ask("mask")[1]
+    assert [(type(ids[name]), ids[name]) for name in ("min", "max")] == [(int, -7), (float, 2.0**62)]
+    assert (mask["neginf"], mask["min"], mask["mean"]) == (2, None, None)
+    for tensor, query in [("x", {"slicing": "0"}), ("x", {"reduce": "sum"}), ("z", {"part": "real"})]:
+        status, refusal = ask(tensor, **query)
+        assert (status, refusal["error"]["code"]) == (404, "no_values")
+    assert "recorded" not in server.get("stats", run="watched", tensor="x", step=0)
 
 
 def test_stats(server):

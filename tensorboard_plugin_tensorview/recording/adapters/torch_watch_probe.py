@@ -175,14 +175,28 @@ def _real(piece: Any) -> Any:
 
 def _host_health(piece: Any, flags: Any) -> Health:
     low, high = map(float, piece.aminmax())
-    absmax, size = max(-low, high), piece.numel()
-    if low == high == 0:
-        return Health(size, zero=size)
-    if not _SQUARES_SAFELY[0] < absmax < _SQUARES_SAFELY[1]:  # NaN takes this way too.
+    size = piece.numel()
+    if low == high and math.isfinite(low):
+        return Health(size, zero=0 if low else size, min=low, max=high, mean=low)
+    if not _SQUARES_SAFELY[0] < max(-low, high) < _SQUARES_SAFELY[1]:  # NaN takes this way too.
         return _health(size, _row(piece).tolist())
     # Summing flags as floats is vectorised, and three times as fast as count_nonzero.
     zero = 0 if low > 0 or high < 0 else int(torch.eq(piece, 0, out=flags[:size]).sum())
-    return Health(size, zero=zero, absmax=absmax, rms=math.sqrt(float(piece.dot(piece)) / size))
+    mean, std = _moments(piece)
+    if abs(mean) > std:  # The squares were mostly the mean's, and have drowned the spread.
+        shift = float(piece.new_tensor(mean))
+        rest, std = _moments(piece - shift)
+        mean = shift + rest
+    return Health(size, zero=zero, min=low, max=high, mean=mean, std=std)
+
+
+def _moments(piece: Any) -> tuple[float, float]:
+    return _mean_and_std(float(piece.sum()), float(piece.dot(piece)), piece.numel())
+
+
+def _mean_and_std(total: float, squares: float, count: int) -> tuple[float, float]:
+    mean = total / count
+    return mean, math.sqrt(max(0.0, squares / count - mean**2))
 
 
 def _row(piece: Any) -> Any:
@@ -190,14 +204,22 @@ def _row(piece: Any) -> Any:
     is_nan, is_posinf, is_neginf = piece.isnan(), piece.isposinf(), piece.isneginf()
     counts = [flags.count_nonzero() for flags in (is_nan, is_posinf, is_neginf, piece == 0)]
     first = (is_nan | is_posinf).to(torch.uint8).mul_(2).add_(is_neginf).argmax()
-    magnitudes = piece.nan_to_num(0.0, 0.0, 0.0).abs_()
-    absmax = magnitudes.max()
-    squares = magnitudes.div_(absmax).square_().sum()
-    return torch.cat([torch.stack([*counts, first]).to(piece.dtype), torch.stack([absmax, squares]).to(piece.dtype)])
+    is_bad, limits = is_nan | is_posinf | is_neginf, torch.finfo(piece.dtype)
+    low, high = piece.masked_fill(is_bad, math.inf).min(), piece.masked_fill(is_bad, -math.inf).max()
+    # A power of two, by which dividing is exact, keeps the squares in range.
+    unit = torch.maximum(-low, high).clamp(limits.tiny, limits.max / 4).log2().floor().exp2()
+    scaled = piece.masked_fill(is_bad, 0).div_(unit)
+    shift = scaled.sum() / (piece.numel() - sum(counts[:3]))
+    centred = scaled.sub_(shift).masked_fill_(is_bad, 0)
+    figures = [low, high, unit, shift, centred.sum(), centred.square().sum()]
+    return torch.cat([torch.stack([*counts, first]).to(piece.dtype), torch.stack(figures)])
 
 
 def _health(size: int, row: list[float]) -> Health:
     nan, posinf, neginf, zero, first = map(int, row[:5])
-    absmax, squares = row[5:]
-    rms = absmax * math.sqrt(squares / (size - nan - posinf - neginf)) if absmax else 0.0
-    return Health(size, nan, posinf, neginf, zero, absmax, rms, first)
+    low, high, unit, shift, total, squares = row[5:]
+    if not (finite := size - nan - posinf - neginf):
+        return Health(size, nan, posinf, neginf, first=first)
+    rest, std = _mean_and_std(total, squares, finite)
+    moments = (low, 0.0) if low == high else ((shift + rest) * unit, std * unit)
+    return Health(size, nan, posinf, neginf, zero, low, high, *moments, first)

@@ -12,15 +12,17 @@ _CHUNK_CELLS = 1 << 17
 
 
 class Health(NamedTuple):
-    """Counts, and magnitudes over the finite values, which are 0 if there are none. Complex values go by magnitude."""
+    """Counts, then figures of the finite values, which are 0 if there are none. Complex values go by magnitude."""
 
     size: int = 0
     nan: int = 0
     posinf: int = 0
     neginf: int = 0
     zero: int = 0
-    absmax: float = 0.0
-    rms: float = 0.0
+    min: float = 0.0
+    max: float = 0.0
+    mean: float = 0.0
+    std: float = 0.0
     first: int = 0
     """The row-major position of the first NaN or +Inf; without those, of the first -Inf."""
 
@@ -34,31 +36,46 @@ class Health(NamedTuple):
         """The number of other values."""
         return self.size - self.nonfinite
 
+    @property
+    def absmax(self) -> float:
+        """The largest finite magnitude."""
+        return max(-self.min, self.max)
+
 
 def join(parts: Sequence[Health]) -> Health:
     """Return the health of a tensor from that of its consecutive parts."""
     if len(parts) <= 1:
         return parts[0] if parts else Health()
     size, nan, posinf, neginf, zero = map(sum, zip(*(part[:5] for part in parts), strict=True))
-    absmax = max(part.absmax for part in parts)
-    finite = size - nan - posinf - neginf
-    # Relative to the largest value, since squares overflow long before the values do.
-    mean_square = sum((part.rms / absmax) ** 2 * part.finite for part in parts) / finite if absmax else 0.0
     first = 0
     for part in parts:
         if part.nan + part.posinf if nan + posinf else part.neginf:
             first += part.first
             break
         first += part.size
-    return Health(
-        size, nan, posinf, neginf, zero, absmax, absmax * math.sqrt(mean_square), first if finite < size else 0
-    )
+    figures = _joint_figures([part for part in parts if part.finite])
+    return Health(size, nan, posinf, neginf, zero, *figures, first if nan + posinf + neginf else 0)
 
 
 def measure(array: Array) -> Health:
     """Return the health of an array of numbers."""
     flat = array.reshape(-1)
     return join([_measure(flat[start : start + _CHUNK_CELLS]) for start in range(0, flat.size, _CHUNK_CELLS)])
+
+
+def _joint_figures(parts: Sequence[Health]) -> tuple[float, float, float, float]:
+    low, high = min((part.min for part in parts), default=0.0), max((part.max for part in parts), default=0.0)
+    if low == high:
+        return low, high, low, 0.0
+    unit, finite = _unit(low, high), sum(part.finite for part in parts)
+    mean = math.fsum(part.mean / unit * part.finite for part in parts) / finite
+    squares = sum(((part.std / unit) ** 2 + (part.mean / unit - mean) ** 2) * part.finite for part in parts)
+    return low, high, mean * unit, math.sqrt(squares / finite) * unit
+
+
+def _unit(low: float, high: float) -> float:
+    """Return a power of two near the largest magnitude. Dividing by it is exact, and keeps squares in range."""
+    return math.ldexp(0.5, math.frexp(max(-low, high))[1])
 
 
 def _measure(chunk: Array) -> Health:
@@ -74,6 +91,13 @@ def _measure(chunk: Array) -> Health:
             nan, posinf, neginf = (int(test(values).sum()) for test in (np.isnan, np.isposinf, np.isneginf))
             first = int(np.argmin(values < np.inf if nan + posinf else is_finite))
             values = values[is_finite]
-        absmax = float(np.abs(values).max(initial=0))
-        rms = absmax * math.sqrt(np.square(values / absmax).mean()) if absmax else 0.0
-    return Health(chunk.size, nan, posinf, neginf, int(np.count_nonzero(values == 0)), absmax, rms, first)
+        return Health(chunk.size, nan, posinf, neginf, int(np.count_nonzero(values == 0)), *_figures(values), first)
+
+
+def _figures(finite: Array) -> tuple[float, float, float, float]:
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if low == high:
+        return low, high, low, 0.0
+    unit = _unit(low, high)
+    scaled = finite / unit
+    return low, high, float(scaled.mean()) * unit, float(scaled.std()) * unit

@@ -13,7 +13,7 @@ from ..recorder import Recorder
 from .samples import Entry, Step
 
 _COUNTS = ("nan", "posinf", "neginf", "zero")
-_MAGNITUDES = ("absmax", "rms")
+_FIGURES = ("min", "max", "mean", "std")
 
 
 class Log:
@@ -39,7 +39,7 @@ class Log:
         samples = [entry.sample for entry in step.entries.values()]
         healths = [sample.health for sample in samples]
         columns = {name: np.array([getattr(health, name) for health in healths], np.int64) for name in _COUNTS}
-        for name in _MAGNITUDES:
+        for name in _FIGURES:
             columns[name] = np.array([getattr(health, name) if health.finite else math.nan for health in healths])
         types = [sample.dtype for sample in samples], [sample.shape for sample in samples]
         self._attempt(

@@ -1,6 +1,7 @@
 """Routes that go over a whole slice: statistics, histogram, overview and search."""
 
 import contextlib
+import dataclasses
 import json
 import math
 from collections.abc import Callable, Hashable
@@ -15,6 +16,7 @@ from ...analysis.memo import remembered
 from ...analysis.numeric import as_floats
 from ...analysis.overview import MAX_OVERVIEW_CELLS, Overview, overview
 from ...analysis.stats import Stats, number_stats, string_stats
+from ...analysis.vitals import recorded_stats
 from ...core.deferred import memory_of
 from ...core.dtypes import STRING
 from ...core.errors import BadRequestError
@@ -31,6 +33,8 @@ _BYTES_PER_BIN = 80
 @route("stats")
 def stats_route(call: Call) -> dict[str, Any]:
     target = call.target()
+    if recorded := _recorded(target):
+        return {**dict.fromkeys(field.name for field in dataclasses.fields(Stats)), **recorded, "recorded": True}
     summary = _stats(target)
     return vars(string_stats(summary) if target.tensor.dtype == STRING else summary)
 
@@ -100,6 +104,13 @@ def _cached(target: Target, job: Hashable, compute: Callable[[], Result], size_o
 
 def _stats(target: Target) -> Stats:
     return _cached(target, "stats", lambda: number_stats(target.tensor, target.selection), lambda _: 0)
+
+
+def _recorded(target: Target) -> dict[str, Any] | None:
+    """Stand in for values that were not kept, if the tensor is asked for whole and as it was written."""
+    tensor = target.tensor
+    is_as_written = target.write and tensor is target.write.tensor and target.selection.size == tensor.size
+    return recorded_stats(tensor) if is_as_written and not tensor.has_values else None
 
 
 def _word(call: Call, name: str, default: str) -> str:
