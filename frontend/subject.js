@@ -1,6 +1,7 @@
 /** What a view shows, and the props that every view and panel receives. */
 import { getJson } from "./api.js";
 import { cellSelection, pickText, slicingText, spanOf } from "./axes.js";
+import { formatLabel } from "./format.js";
 
 /** @import { Options } from "./api.js" */
 /** @import { Cell, Role, Selection, Span } from "./axes.js" */
@@ -64,6 +65,12 @@ export function sliceParams(subject, selection = subject.selection) {
 /** @param {Description} description @param {number} axis */
 export const axisName = (description, axis) => description.axes[axis] ?? `axis ${axis}`;
 
+/** The axes that the subject is reduced over, which are left with one entry. @param {Subject} subject */
+export function reducedAxes({ query, description }) {
+  const axes = query.reduce ? String(query.over ?? [...description.shape.keys()]).split(",") : [];
+  return axes.map(Number);
+}
+
 /**
  * The labels of a span of an axis, or null if the axis has none.
  * @param {Subject} subject @param {number} axis @param {Span} span @param {Options} [options]
@@ -84,7 +91,7 @@ export async function fetchValues(subject, selection, options) {
 }
 
 /**
- * One cell in full, with its label on each axis (a list of one, or null) and the description it belongs to.
+ * One cell in full, with its place on each axis as text, and the description it belongs to.
  * @param {Subject} subject @param {Cell} cell @param {Options} [options]
  */
 export async function fetchCell(subject, cell, options) {
@@ -94,5 +101,9 @@ export async function fetchCell(subject, cell, options) {
     asked,
     ...cell.map((index, axis) => fetchLabels(subject, axis, spanOf({ index }), options)),
   ]);
-  return { ...answer, cell, labels, description: subject.description };
+  const reduced = reducedAxes(subject);
+  const places = cell.map((index, axis) =>
+    reduced.includes(axis) ? "reduced" : [index, ...(labels[axis] ?? []).map(formatLabel)].join("  "),
+  );
+  return { ...answer, places, description: subject.description };
 }

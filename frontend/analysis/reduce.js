@@ -1,7 +1,7 @@
 /** Reductions over any axes. The result is shown like any tensor. */
 import { getJson } from "../api.js";
 import { update } from "../state.js";
-import { axisName } from "../subject.js";
+import { axisName, reducedAxes } from "../subject.js";
 import { NO_PLACE } from "../tensor/place.js";
 import { Field } from "../ui/field.js";
 import { Select } from "../ui/select.js";
@@ -24,14 +24,11 @@ const REDUCTIONS = {
 };
 
 /** @param {ViewProps} props */
-export function Reduce({ subject: { query, description } }) {
+export function Reduce({ subject }) {
+  const { query, description } = subject;
   const axes = [...description.shape.keys()];
   if (!axes.length || description.dtype === "string") return null;
-  const over = query.reduce
-    ? String(query.over ?? axes)
-        .split(",")
-        .map(Number)
-    : [];
+  const over = reducedAxes(subject);
 
   /** Other axes make another shape, which opens afresh. @param {number[]} next @param {Patch} [fields] */
   function reduceOver(next, fields) {

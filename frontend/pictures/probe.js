@@ -1,7 +1,7 @@
 /** From a spot in a picture to the very cell behind it, and the tooltip that tells of that cell. */
 import { getJson } from "../api.js";
 import { firstCell, sizeOf } from "../axes.js";
-import { formatCount, formatLabel, formatValue } from "../format.js";
+import { formatCount, formatValue } from "../format.js";
 import { useLoad } from "../request.js";
 import { axisName, fetchCell, sliceParams } from "../subject.js";
 import { h } from "../vendor/preact.js";
@@ -47,9 +47,9 @@ export function Tooltip({ subject, spot, point, frame }) {
     h(
       "dl",
       { class: "facts" },
-      data.cell.map((index, axis) => [
+      data.places.map((place, axis) => [
         h("dt", null, axisName(data.description, axis)),
-        h("dd", { class: "mono clip" }, [index, ...(data.labels[axis] ?? []).map(formatLabel)].join("  ")),
+        h("dd", { class: "mono clip" }, place),
       ]),
     ),
     data.among > 1 && h("p", { class: "muted" }, `Stands for ${formatCount(data.among, "cell")}; click to go to it.`),

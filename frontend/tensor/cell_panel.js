@@ -1,7 +1,7 @@
 /** The chosen cell: where it is, its exact value and its bits. */
 import { firstCell, sizeOf, slicingText } from "../axes.js";
 import { cellPanels } from "../extensions.js";
-import { formatCount, formatLabel, formatShape, isInexact } from "../format.js";
+import { formatCount, formatShape, isInexact } from "../format.js";
 import { useLoad } from "../request.js";
 import { axisName, fetchCell } from "../subject.js";
 import { Field } from "../ui/field.js";
@@ -26,10 +26,9 @@ function parseCell(text, { description, selection, roles }) {
 }
 
 /** @param {Awaited<ReturnType<typeof fetchCell>>} loaded */
-function details({ value, exact, bits, cell, labels, description }) {
-  const named = cell.map((index, axis) => {
-    if (!description.axes[axis] && !labels[axis]) return null;
-    const text = [index, ...(labels[axis] ?? []).map(formatLabel)].join("  ");
+function details({ value, exact, bits, places, description }) {
+  const named = places.map((text, axis) => {
+    if (!description.axes[axis] && !description.labelled.includes(axis)) return null;
     return [h("dt", null, axisName(description, axis)), h("dd", { class: "mono spaced" }, text)];
   });
   const words = bits.map((word) =>

@@ -21,6 +21,8 @@ from .damage import Complain, parsing
 from .pickles.describer import Describer
 from .pickles.machine import unpickle
 from .pickles.numpy_types import NUMPY_BUILDERS
+from .pickles.torch_modules import module_or_object
+from .pickles.torch_tensors import TORCH_BUILDERS
 from .raw_arrays import raw_array
 
 MAX_NPY_HEADER_BYTES = MIB
@@ -100,7 +102,7 @@ def _with_narrow_dtypes(descr: Any) -> Any:
 def _object_array(pickle: Blob, complain: Complain) -> Node:
     def describe(complain: Complain) -> Node:
         value, length = unpickle(pickle)
-        return Describer(NUMPY_BUILDERS, length, complain).describe(value)
+        return Describer(NUMPY_BUILDERS | TORCH_BUILDERS, length, complain, module_or_object).describe(value)
 
     def reload() -> Array:
         again = describe(lambda _: None)

@@ -67,3 +67,5 @@ def test_find_the_outlier_channel(recorded, shared_tab, open_tab):
     picture.click((xs[ys.argmin()], ys.min() + 2))
     expect(tab.role("textbox", "Go to index")).to_have_value(f"[0, 0, {largest.argmax()}]")
     expect(tab.role("status", "Value of the cell")).to_have_text(str(largest.max()))
+    places = tab.role("region", "Cell").get_by_role("definition")
+    expect(places).to_have_text(["reduced", "reduced", str(largest.argmax())])

@@ -215,6 +215,18 @@ def test_whole_module_has_the_names_of_its_state_dict(check):
     check({"model": model}, {f"model/{name}": value for name, value in model.state_dict().items()})
 
 
+def test_tensors_in_a_nest_that_numpy_saved(tmp_path):
+    base = torch.arange(12.0).reshape(3, 4)
+    tensors = {"view": base.T[1:], "parameter": torch.nn.Parameter(base), "empty": base[:0]}
+    expected = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+    for name in ("bfloat16", "float8_e4m3fn", "uint16", "bool"):
+        tensors[name], expected[name] = base.to(getattr(torch, name)), base.numpy().astype(name)
+    model = network()
+    expected |= {f"model/{name}": value.numpy() for name, value in model.state_dict().items()}
+    np.save(tmp_path / "n.npy", {**tensors, "model": model})
+    check_contract(tmp_path / "n.npy", {f"n.npy/{name}": value for name, value in expected.items()}, tmp_path)
+
+
 def test_torchscript(path, tmp_path):
     model = network()
     torch.jit.script(model).save(path)

@@ -1,21 +1,27 @@
 """torch's storages, which a pickle names and the rest of the file holds, and the dense views of them."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from ...core.blobs import Blob
+from ...core.blobs import Blob, MemoryBlob
 from ...core.dtypes import DType, dtype_named
 from ...core.errors import FormatError
+from ...core.limits import KIB
 from ...core.selection import Shape
 from ...core.strided import StridedTensor
 from ...core.tensor import Tensor
+from ..damage import parsing
 from ..float4 import PackedFloat4Tensor
+from .machine import unpickle
 from .values import Call, Global, expect
 
 STORAGE = "torch storage"
 """The name of the call that stands for a storage. No pickle can forge it, as the name of a global has a dot."""
+INLINE_STORAGE = "torch.storage._load_from_bytes"
+"""Outside torch.save, as in np.save, a storage is pickled as the bytes of a legacy file that holds only it."""
 
+_LEGACY_COUNT_BYTES = 8
 _STORAGE_DTYPES = {
     "Double": "float64",
     "Float": "float32",
@@ -80,8 +86,44 @@ def storage_of(where: StorageBytes, identity: Any) -> Call:
 
 
 def storage_in(value: Any) -> Storage:
-    """Invert `storage_of`."""
+    """Return the storage that a call from `storage_of`, or an inline one, stands for."""
+    if expect(value, Call).name == INLINE_STORAGE:
+        value, _ = unpickle_legacy(MemoryBlob(expect(value.args[0], bytes)), pickles_end=KIB)
     return expect(expect(value, Call).args[0], Storage)
+
+
+def unpickle_legacy(blob: Blob, pickles_end: int | None = None) -> tuple[Any, int]:
+    """Return the value in a file of the legacy format, and the length of its pickles.
+
+    There are five, of which the fourth is the value and the fifth the order of the storages that follow.
+    """
+    sizes: dict[str, int] = {}
+    starts: dict[str, int] = {}
+
+    @cache
+    def storage_bytes(key: str) -> Blob:
+        return blob.part(starts[key], sizes[key], "its data")
+
+    def persistent(identity: Any) -> Any:
+        if identity[0] == "module":  # A class, beside its source code.
+            return identity[1]
+        call = storage_of(StorageBytes(storage_bytes, big_endian=False), identity)
+        storage = storage_in(call)
+        sizes.setdefault(storage.key, storage.size)
+        return call
+
+    position, end = 0, min(blob.size, pickles_end or blob.size)
+    values = []
+    for _ in range(5):
+        value, length = unpickle(blob.part(position, end - position), persistent)
+        values.append(value)
+        position += length
+    pickled = position
+    with parsing("the list of storages"):
+        for key in values[4]:
+            starts[expect(key, str)] = position + _LEGACY_COUNT_BYTES
+            position = starts[key] + sizes[key]
+    return values[3], pickled
 
 
 def dtype_name_in(value: Any) -> str:

@@ -18,7 +18,7 @@ from ..ragged_parts import ragged_of_shapes
 from ..sparse_parts import COMPRESSED_FORMATS, compressed_tensor, coo_tensor
 from .describer import Builder, Describer
 from .torch_quantized import DequantizedTensor
-from .torch_storages import STORAGE, dense_view, dtype_name_in, storage_in, stored_dtype
+from .torch_storages import INLINE_STORAGE, STORAGE, dense_view, dtype_name_in, storage_in, stored_dtype
 from .values import Call, Global, expect, fields_of, integers
 
 _VIEW_FLAGS: dict[str, np.ufunc] = {"conj": np.conjugate, "neg": np.negative}
@@ -181,6 +181,7 @@ def _device(_: Describer, call: Call) -> Node:
 
 TORCH_BUILDERS: dict[str, Builder] = {
     STORAGE: _storage,
+    INLINE_STORAGE: _storage,
     "torch._utils._rebuild_tensor": _tensor_v2,
     "torch._utils._rebuild_tensor_v2": _tensor_v2,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
