@@ -15,7 +15,7 @@ import tensorboard_plugin_tensorview as tv
 
 from .harness import peak_mib, report, scratch
 
-ROUNDS = 5
+ROUNDS = 15
 WARM_UP_STEPS = 5  # Past the first step, which is written out, and until the held steps are all there.
 LONG_RUN_STEPS = 10_000
 

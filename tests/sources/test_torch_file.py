@@ -210,8 +210,9 @@ def test_meta_tensor_has_no_values(path):
         tensor.read()
 
 
-def test_whole_module_has_the_names_of_its_state_dict(check):
-    model = network()
+@pytest.mark.parametrize("wrap", [lambda model: model, torch.compile, torch.fx.symbolic_trace])
+def test_whole_module_has_the_names_of_its_state_dict(check, wrap):
+    model = torch.nn.ModuleDict({"body": wrap(network())})
     check({"model": model}, {f"model/{name}": value for name, value in model.state_dict().items()})
 
 

@@ -17,7 +17,7 @@ class _Module(Branch):
 
 def module_or_object(describer: Describer, call: Call) -> Node:
     """Describe an object of an unknown class, which is a module if it has a module's fields."""
-    fields = fields_of(call.state)
+    fields = _fields(call)
     scripted = call.name.startswith(_TORCHSCRIPT_PREFIX) and bool(fields)
     if not scripted and not all(registry in fields for registry in _REGISTRIES):
         return inert_object(describer, call)
@@ -31,3 +31,10 @@ def module_or_object(describer: Describer, call: Call) -> Node:
         elif describer.holds_tensor(node):
             items.append((name, node))
     return _Module("dict", class_name(call), tuple(items))
+
+
+def _fields(call: Call) -> dict[str, Any]:
+    """Compiled and traced modules are made from their arguments, where others get a state."""
+    if call.name == "torch._dynamo.eval_frame.OptimizedModule" and call.args:
+        return {**dict.fromkeys(_REGISTRIES), "_orig_mod": call.args[0]}
+    return fields_of(call.args[:1] if call.name == "torch.fx.graph_module.reduce_graph_module" else call.state)
