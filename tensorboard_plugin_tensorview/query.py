@@ -7,10 +7,9 @@ from typing import Literal
 from .analysis.compare.difference import difference
 from .analysis.reduce import reduced
 from .catalog.catalog import Catalog
-from .catalog.history import history
+from .catalog.history import history, require_same_steps
 from .catalog.run import Write
 from .core.derived import complex_part, reshaped
-from .core.errors import BadRequestError
 from .core.selection import Selection
 from .core.tensor import Tensor
 
@@ -56,7 +55,7 @@ def resolve(catalog: Catalog, query: Query, *, clamp: bool = False) -> Target:
     if query.minus:
         other = resolve(catalog, query.minus)
         if not (write or other.write):
-            _require_same_steps(tensor, other.tensor)
+            require_same_steps(tensor, other.tensor)
         at_step = f" at step {other.write.step}" if other.write else ""
         tensor = difference(tensor, other.tensor, f'"{query.minus.tensor}" of the run "{query.minus.run}"{at_step}')
         version += f" minus {other.version}"
@@ -71,8 +70,3 @@ def resolve(catalog: Catalog, query: Query, *, clamp: bool = False) -> Target:
         axes = query.over or tuple(range(len(tensor.shape)))
         tensor = reduced(tensor, query.reduce, axes, tensor.select(query.within, clamp=clamp), version)
     return Target(tensor, tensor.select(query.slicing, clamp=clamp), version, write)
-
-
-def _require_same_steps(stack: Tensor, other: Tensor) -> None:
-    if stack.details.labels[0].read().tolist() != other.details.labels[0].read().tolist():
-        raise BadRequestError("the two tensors were recorded at different steps: subtract them one step at a time")

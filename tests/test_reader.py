@@ -65,3 +65,16 @@ def test_a_sparse_tensor_is_never_made_dense(tmp_path):
 def test_a_mistyped_path_is_an_error(tmp_path):
     with pytest.raises(LookupError, match="no file or folder"):
         tv.open(tmp_path / "absent")
+
+
+def test_steps_stack_and_subtract_across_logdirs(tmp_path):
+    for folder, steps in {"a": (0, 1), "b": (0, 1), "c": (0, 2)}.items():
+        with tv.Writer(tmp_path / folder) as writer:
+            for step in steps:
+                writer.add("x", np.full(min(step, 1) + 1, ord(folder)), step=step)
+    a, b, c = (tv.open(tmp_path / folder).tensor(".", "x", "all") for folder in "abc")
+    assert b.minus(a)[...].tolist() == [[1, None], [1, 1]]
+    assert a.reduce("sum", [0], within=np.s_[1:])[...].tolist() == [[97, 97]]
+    assert c.reduce("sum", [0], within=np.s_[1:])[...].tolist() == [[99, 99]]
+    with pytest.raises(ValueError, match="different steps"):
+        c.minus(a)

@@ -33,6 +33,7 @@ export function Health({ subject, onFocus }) {
     });
     const segments = kinds.map(([kind]) => h("span", { class: kind, style: { flexGrow: stats[kind] } }));
     const bar = h("div", { class: "health-bar", role: "img", "aria-label": summary, title: summary }, segments);
+    const verdict = stats.missing ? "no NaN or Inf stored" : "all finite";
     return h(
       "div",
       {
@@ -42,7 +43,7 @@ export function Health({ subject, onFocus }) {
       },
       h("span", { class: "muted" }, name),
       loaded.progress || loaded.error ? h(Status, { of: loaded }) : [bar, jumps],
-      loaded.data && !loaded.progress && !jumps.some(Boolean) && h("span", { class: "muted" }, "all finite"),
+      loaded.data && !loaded.progress && !jumps.some(Boolean) && h("span", { class: "muted" }, verdict),
     );
   });
   return h("div", { class: "health row wrap" }, bars, h(Status, { of: jumping }));

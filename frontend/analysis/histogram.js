@@ -1,6 +1,6 @@
 /** The histogram, on which the colour scale is chosen and its range set. */
 import { clamp } from "../axes.js";
-import { formatCount } from "../format.js";
+import { formatCount, isInexact } from "../format.js";
 import { heldRange, SCALES } from "../pictures/colour.js";
 import { formatWithin } from "../pictures/range.js";
 import { update, useViewState } from "../state.js";
@@ -13,13 +13,15 @@ import { isSliced, SCOPES, scoped, useAnswer } from "./answers.js";
 
 /** @import { ViewProps } from "../subject.js" */
 
-// Over a range of this many standard deviations, even bins would put nearly all values in one.
-const OUTLYING = 30;
+/** The range, in standard deviations, that tells of an outlier. One among n values makes it √n. @param {number} count */
+const outlying = (count) => clamp(Math.sqrt(count) / 2, 8, 30);
 
-/** Bins are drawn equally wide, and as high as the log of their count, so that a lone value shows. @param {{edges: number[], counts: number[], bins: string, colour: ViewProps["colour"]}} props */
-function Bins({ edges, counts, bins, colour }) {
+/** Bins are drawn equally wide, and as high as the log of their count, so that a lone value shows. @param {{edges: number[], counts: number[], bins: string, whole: boolean, colour: ViewProps["colour"]}} props */
+function Bins({ edges, counts, bins, whole, colour }) {
   const [drag, setDrag] = useState(/** @type {number[] | null} */ (null));
-  const span = [edges[0], edges[counts.length]];
+  /** A bin of whole numbers ends before its upper edge. @param {number} bin */
+  const endOf = (bin) => edges[bin + 1] - Number(whole);
+  const span = [edges[0], endOf(counts.length - 1)];
   const tallest = Math.log1p(Math.max(...counts));
   /** @param {PointerEvent} event */
   function shareOf({ currentTarget, clientX }) {
@@ -52,14 +54,14 @@ function Bins({ edges, counts, bins, colour }) {
     () =>
       counts.map(
         (count, bin) =>
-          `${formatCount(count, "value")} from ${formatWithin(edges[bin], span)} to ${formatWithin(edges[bin + 1], span)}`,
+          `${formatCount(count, "value")} from ${formatWithin(edges[bin], span)} to ${formatWithin(endOf(bin), span)}`,
       ),
     [counts],
   );
   const bars = useMemo(
     () =>
       counts.map((count, bin) => {
-        const borderColor = colour.cell(edges[bin] / 2 + edges[bin + 1] / 2)?.background;
+        const borderColor = colour.cell(edges[bin] / 2 + endOf(bin) / 2)?.background;
         const height = `${(100 * Math.log1p(count)) / tallest}%`;
         return h("div", { title: titles[bin], style: { borderColor } }, h("div", { style: { height } }));
       }),
@@ -78,7 +80,7 @@ function Bins({ edges, counts, bins, colour }) {
       { class: "histogram-ends row muted clip" },
       h("span", null, formatWithin(edges[0], span)),
       h("span", null, bins === "log" ? "log bins; drag a range" : "drag a range"),
-      h("span", null, formatWithin(edges[counts.length], span)),
+      h("span", null, formatWithin(span[1], span)),
     ),
   ];
 }
@@ -90,10 +92,11 @@ export function Histogram({ subject, colour }) {
   const numeric = subject.description.dtype !== "string" && subject.selection.length > 0;
   const target = numeric ? scoped(subject, scope) : null;
   const counted = useAnswer("stats", target);
-  const { min, max, std } = counted.data ?? {};
-  const bins = scale !== "linear" || max - min > OUTLYING * std ? "log" : "linear";
+  const { min, max, std, count } = counted.data ?? {};
+  const bins = scale !== "linear" || max - min > outlying(count) * std ? "log" : "linear";
   const loaded = useAnswer("histogram", counted.data ? target : null, { scale: bins });
   if (!numeric) return null;
+  const whole = bins === "linear" && !isInexact(subject.description.dtype);
   const held = Boolean(heldRange(limits, scale));
 
   /** @param {string} label @param {number} end */
@@ -132,7 +135,7 @@ export function Histogram({ subject, colour }) {
     h(
       "div",
       { class: loaded.loading ? "histogram-box stale" : "histogram-box" },
-      loaded.data?.counts.length > 0 && h(Bins, { ...loaded.data, bins, colour }),
+      loaded.data?.counts.length > 0 && h(Bins, { ...loaded.data, bins, whole, colour }),
     ),
     h(Status, { of: loaded }),
     h(

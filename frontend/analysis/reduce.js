@@ -2,7 +2,7 @@
 import { getJson } from "../api.js";
 import { update } from "../state.js";
 import { axisName, reducedAxes } from "../subject.js";
-import { NO_PLACE } from "../tensor/place.js";
+import { NO_PLACE, NO_REDUCTION } from "../tensor/place.js";
 import { Field } from "../ui/field.js";
 import { Select } from "../ui/select.js";
 import { h } from "../vendor/preact.js";
@@ -32,7 +32,7 @@ export function Reduce({ subject }) {
 
   /** Other axes make another shape, which opens afresh. @param {number[]} next @param {Patch} [fields] */
   function reduceOver(next, fields) {
-    const off = !next.length && { reduce: null, over: null, within: null };
+    const off = !next.length && NO_REDUCTION;
     const kept = axes.filter((axis) => !next.includes(axis) && description.shape[axis] > 1);
     const view = !off && kept.length === 1 && description.shape[kept[0]] > READABLE_LENGTH ? "lines" : null;
     update({ ...NO_PLACE, view, zoom: null, window: null, limits: null, over: next, ...fields, ...off });

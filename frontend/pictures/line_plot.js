@@ -35,6 +35,12 @@ function paddedRange(_, min, max) {
   return min === null ? [-1, 1] : [min - margin, max + margin];
 }
 
+/** uPlot's own ticks go missing in a very narrow range. @param {number} step @param {number} min @param {number} max */
+function multiplesOf(step, min, max) {
+  const first = Math.ceil(min / step);
+  return Array.from({ length: Math.floor(max / step) - first + 1 }, (_, turn) => (first + turn) * step);
+}
+
 /** The position in the slice of the middle of a block. @param {Tile} tile @param {number} place */
 function middleOf({ sides: [{ first, count, block }], area }, place) {
   const start = (place % area) * block;
@@ -142,6 +148,7 @@ export function optionsOf(tile, colour, size) {
       },
       {
         ...look,
+        splits: (_plot, _axis, min, max, step) => multiplesOf(step, min, max),
         size: (_, ticks) => 20 + Math.max(32, ...(ticks ?? []).map(textWidth)),
         values: (_, ticks) => ticks.map((value) => formatNumber(Number((value * unitOf(tile)).toPrecision(13)) || 0)),
       },

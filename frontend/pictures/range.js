@@ -7,6 +7,7 @@ import { formatNumber } from "../format.js";
 const SAMPLE_SIZE = 2048;
 // Steps of this fraction spread evenly, and fall into no rhythm with rows or columns.
 const GOLDEN = (Math.sqrt(5) - 1) / 2;
+const FEW_VALUES = 64;
 const SYMLOG_REACH = 30;
 
 /** @param {Tile["values"]} layer @param {Tile["missing"]} missing */
@@ -52,8 +53,10 @@ function withoutOutliers(sample, min, max) {
   const tail = Math.ceil(distinct.length / 100);
   const [low, high] = [distinct[tail], distinct[distinct.length - 1 - tail]];
   const width = high - low;
-  const near = distinct.filter((value) => value >= low - width / 2 && value <= high + width / 2);
-  return [min < low - width ? near[0] : min, max > high + width ? near[near.length - 1] : max];
+  // The middle of a few values says little about how far the others may lie.
+  const reach = width * Math.max(1, FEW_VALUES / distinct.length);
+  const near = distinct.filter((value) => value >= low - reach / 2 && value <= high + reach / 2);
+  return [min < low - reach ? near[0] : min, max > high + reach ? near[near.length - 1] : max];
 }
 
 /** Symmetric about zero for signed values; of magnitudes on the log scale. @param {Spread} spread @param {string} scale */

@@ -73,7 +73,11 @@ export function Header({ subject }) {
       ),
     ),
     h("button", { onClick: () => copyText(link(), "the link") }, "Copy link"),
-    h("button", { onClick: () => copyText(pythonFor(subject, logdirs), "the Python") }, "Copy Python"),
+    h(
+      "button",
+      { disabled: !description.has_values, onClick: () => copyText(pythonFor(subject, logdirs), "the Python") },
+      "Copy Python",
+    ),
     exportMenu(subject),
   );
 }

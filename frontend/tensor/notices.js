@@ -4,6 +4,7 @@ import { update } from "../state.js";
 import { Message } from "../ui/status.js";
 import { Fragment, h } from "../vendor/preact.js";
 import { stepsWithValues } from "./load.js";
+import { NO_PLACE, NO_REDUCTION } from "./place.js";
 import { goToStep } from "./step_control.js";
 
 /** @import { Shown } from "./load.js" */
@@ -39,7 +40,7 @@ export function Notices({ shown: { query, description, state } }) {
 }
 
 /** In place of a view, at a step without values. A note says why. @param {{shown: Shown}} props */
-export function StatisticsOnly({ shown: { description, steps } }) {
+export function StatisticsOnly({ shown: { query, description, steps } }) {
   const { step, summary } = description;
   const stored = stepsWithValues(steps);
   const near = [stored.findLast((each) => each < step), stored.find((each) => each > step)].filter(
@@ -58,6 +59,7 @@ export function StatisticsOnly({ shown: { description, steps } }) {
       "div",
       { class: "row" },
       near.map((each) => h("button", { onClick: () => goToStep(each) }, `Open step ${each}, which has values`)),
+      query.reduce && h("button", { onClick: () => update({ ...NO_PLACE, ...NO_REDUCTION }) }, "Undo the reduction"),
     ),
   );
 }

@@ -17,6 +17,7 @@ import { integers, update } from "../state.js";
 
 /** State fields that are parameters of the same name, and make another tensor out of the stored one. */
 export const TRANSFORMS = ["reshape", "part", "reduce", "over", "within", "minus_run", "minus_tensor", "minus_step"];
+export const NO_REDUCTION = { reduce: null, over: null, within: null };
 /** A patch that goes back to the default slice. */
 export const NO_PLACE = { slice: null, rank: null, axes: null, cell: null, anchor: null, reveal: null };
 

@@ -1,73 +1,35 @@
-/** The Python that reads the slice on show. */
+/** The Python that reads the slice on show. It runs the same code as the server, so it gives the same values. */
 import { slicingText } from "../axes.js";
+import { reducedAxes } from "../subject.js";
 
-/** @import { Query, Subject } from "../subject.js" */
+/** @import { Subject } from "../subject.js" */
 
-/** @type {Record<string, string>} */
-const EXPRESSIONS = {
-  magnitude: "np.abs(x)",
-  phase: "np.angle(x)",
-  real: "x.real",
-  imaginary: "x.imag",
-  absmax: "np.abs(x).max(AXES)",
-  l2: "np.sqrt((np.abs(x) ** 2).sum(AXES))",
-  nonfinite: "(~np.isfinite(x)).sum(AXES)",
-};
-// Sums and differences of narrow types would round or overflow.
-const WIDEN = 'x.astype(np.result_type(x.dtype, "f8"))';
+/** @param {unknown} value */
+const quoted = (value) => JSON.stringify(String(value));
 
-/** Under --logdir_spec, a run's name starts with that of its logdir. @param {Query} query @param {Record<string, string>} logdirs */
-function readWhole({ run, tensor, step, write }, logdirs) {
+/** Under --logdir_spec, a run's name starts with that of its logdir. @param {Record<string, unknown>} query @param {Record<string, string>} logdirs */
+function opening({ run, tensor, step, write }, logdirs) {
   const root = Object.keys(logdirs).find((name) => `${run}/`.startsWith(`${name}/`)) ?? ".";
-  const inside = root === "." ? run : run.slice(root.length + 1) || ".";
-  const logs = `tv.open(${JSON.stringify(logdirs[root])})`;
-  const names = `${JSON.stringify(inside)}, ${JSON.stringify(tensor)}`;
-  if (step === "all") return `np.stack([${logs}.tensor(${names}, step)[...] for step in ${logs}.steps(${names})])`;
-  const which = Object.entries({ step, write }).filter(([, value]) => value !== undefined);
-  return `${logs}.tensor(${[names, ...which.map(([name, value]) => `${name}=${Number(value)}`)].join(", ")})`;
-}
-
-/** The entries of `within` on the reduced axes, as slices that keep the axis. @param {string} within @param {number[]} axes @param {number} rank */
-function limits(within, axes, rank) {
-  /** @type {string[]} */
-  const entries = within.replaceAll(/\s/g, "").match(/\.{3}|[-+\d:]+/g) ?? [];
-  const spelled = entries.flatMap((entry) => (entry === "..." ? Array(rank - entries.length + 1).fill(":") : entry));
-  const asSlice = (/** @type {string} */ entry) =>
-    entry.includes(":") ? entry : `${entry}:${Number(entry) + 1 || ""}`;
-  return spelled.map((entry, axis) => (axes.includes(axis) ? asSlice(entry) : ":")).join(", ");
-}
-
-/** The expressions that make the tensor on show from `x`. The server has checked every field. @param {Subject} subject @param {Record<string, string>} logdirs */
-function transforms({ query, description }, logdirs) {
-  const { minus_run, minus_tensor, minus_step, reshape, part, reduce, over, within } = query;
-  const expressions = [];
-  if (minus_run ?? minus_tensor ?? minus_step) {
-    const other = {
-      run: String(minus_run ?? query.run),
-      tensor: String(minus_tensor ?? query.tensor),
-      step: minus_step,
-    };
-    expressions.push(`${WIDEN} - ${readWhole(other, logdirs)}[...]`);
-  }
-  if (reshape) expressions.push(`x.reshape(${reshape})`);
-  if (part) expressions.push(EXPRESSIONS[part]);
-  if (reduce) {
-    const axes = over ? String(over).split(",").map(Number) : [...description.shape.keys()];
-    if (within) expressions.push(`x[${limits(String(within), axes, description.shape.length)}]`);
-    const reduction = EXPRESSIONS[reduce] ?? `x.${reduce}(AXES)`;
-    expressions.push(WIDEN, reduction.replace("AXES", `axis=(${axes.join(", ")},), keepdims=True`));
-  }
-  return expressions;
+  const inside = root === "." ? run : String(run).slice(root.length + 1) || ".";
+  const which = Object.entries({ step, write }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name}=${value === "all" ? quoted(value) : Number(value)}`,
+  );
+  return `tv.open(${quoted(logdirs[root])}).tensor(${[quoted(inside), quoted(tensor), ...which].join(", ")})`;
 }
 
 /** @param {Subject} subject @param {Record<string, string>} logdirs */
 export function pythonFor(subject, logdirs) {
-  const slice = slicingText(subject.selection, subject.description.shape);
-  const whole = readWhole(subject.query, logdirs);
-  const later = transforms(subject, logdirs);
-  const expressions = later.length > 0 ? [`${whole}[...]`, ...later, `x${slice}`] : [whole + slice];
-  const numpy = later.length > 0 || subject.query.step === "all" ? ["import numpy as np"] : [];
-  return [...numpy, "import tensorboard_plugin_tensorview as tv", ...expressions.map((each) => `x = ${each}`), ""].join(
-    "\n",
-  );
+  const { query, description, selection } = subject;
+  const { minus_run, minus_tensor, minus_step, reshape, part, reduce, within } = query;
+  const other = { run: minus_run ?? query.run, tensor: minus_tensor ?? query.tensor, step: minus_step };
+  const limits = within ? `, within=${quoted(within)}` : "";
+  const expressions = [
+    opening(query, logdirs),
+    (minus_run ?? minus_tensor ?? minus_step) !== undefined && `x.minus(${opening(other, logdirs)})`,
+    reshape && `x.reshape([${String(reshape).match(/-?\d+/g)?.map(Number).join(", ") ?? ""}])`,
+    part && `x.part(${quoted(part)})`,
+    reduce && `x.reduce(${quoted(reduce)}, over=[${reducedAxes(subject).join(", ")}]${limits})`,
+  ].filter(Boolean);
+  const lines = expressions.map((expression) => `x = ${expression}`).join("\n");
+  return `import tensorboard_plugin_tensorview as tv\n${lines}${slicingText(selection, description.shape)}\n`;
 }

@@ -5,7 +5,7 @@ import { update } from "../state.js";
 import { Field } from "../ui/field.js";
 import { Select } from "../ui/select.js";
 import { Fragment, h } from "../vendor/preact.js";
-import { NO_PLACE } from "./place.js";
+import { NO_PLACE, NO_REDUCTION } from "./place.js";
 
 /** @import { Subject } from "../subject.js" */
 
@@ -16,7 +16,6 @@ const PARTS = /** @type {const} */ ([
   ["real", "Real"],
   ["imaginary", "Imaginary"],
 ]);
-const NO_REDUCTION = { reduce: null, over: null, within: null };
 
 /** @param {{subject: Subject}} props */
 export function Transforms({ subject: { query, description } }) {

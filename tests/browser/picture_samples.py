@@ -38,6 +38,9 @@ def write_files(folder):
         "batch": batch,
         "planar": batch[1].transpose(2, 0, 1) / 255,
         "rgba": np.broadcast_to(np.array([*COLOURS[0], 255], np.uint8), (20, 24, 4)),
+        "few": np.float32([[0.34, -0.335, -1.5, -0.158], [-0.073, 0.476, 0.05, 1.35]]),
+        "channels": np.append(np.linspace(2, 5, 767), 26000),
+        "narrow": 1 + np.linspace(-4e-9, 4e-9, 50),
         "words": np.array([["plain", "a needle"], ["needles", "hay"]]),
     }
     for name, array in arrays.items():

@@ -65,8 +65,16 @@ def test_a_step_with_statistics_only_says_so_and_offers_values(open_tab, samples
     tab.click("Later step")
     expect(tab.role("heading", "Step 1 has statistics only")).to_be_visible()
     expect(tab.role("main")).to_contain_text(re.compile("every=N.*max6.5"))
+    expect(tab.role("button", "Copy Python")).to_be_disabled()
     tab.click("Open step 0, which has values")
     tab.expect_cells([[4], [5]])
+
+    tab.role("combobox", "Reduction").select_option("mean")
+    tab.click("Later step")
+    tab.click("Undo the reduction")
+    expect(tab.role("heading", "Step 1 has statistics only")).to_be_visible()
+    tab.click("As axis")
+    expect(tab.role("group", "Tensor health")).to_contain_text("no NaN or Inf stored")
 
 
 def test_a_late_answer_never_replaces_a_newer_one(open_tab, samples):

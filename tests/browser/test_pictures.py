@@ -111,6 +111,19 @@ def test_an_outlier_is_marked_and_leaves_the_range_to_the_rest(show):
     expect_cell(tab, data.OUTLIER, 1000000)
 
 
+def test_a_few_ordinary_values_have_no_outliers(show):
+    assert colour_range(show("few.npy")[0]) == [-1.5, 1.5]
+
+
+@pytest.mark.parametrize(("tensor", "ends"), [("channels.npy", "2log bins"), ("counts.npy", "100drag a range147")])
+def test_the_histogram_spans_the_values_in_bins_that_suit_them(show, tensor, ends):
+    expect(show(tensor)[0].frame.locator(".histogram-ends")).to_contain_text(ends)
+
+
+def test_a_narrow_line_has_ticks_on_both_sides_of_a_whole_number(show):
+    show("narrow.npy", view="lines")[1].expect_texts("0.999999998", "1", "1.000000002")
+
+
 def test_what_is_not_stored_looks_unlike_zero(show):
     _, picture = show("gaps", view="heatmap")
     pixels = picture.pixels()

@@ -63,6 +63,24 @@ def test_the_copied_python_reads_what_is_shown(open_tab, samples, state, expecte
     np.testing.assert_allclose(np.array(tab.cells(), float), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("state", "expected"),
+    [
+        ({"run": "watched", "tensor": "output", "step": "all"}, [[4, 5], [None, None]]),
+        ({"run": "files", "tensor": "ids.npy", "reduce": "max"}, [2**63 - 1]),
+        ({"run": "files", "tensor": "complex.npy", "part": "imaginary"}, [-4, 0]),
+        ({"run": "train", "tensor": "sparse", "reduce": "sum", "over": 0, "slice": ":,:3"}, [[1.5, None, 0]]),
+        ({"run": "train", "tensor": "weights", "step": 20, "minus_step": 0, "slice": "0,0"}, [2000] * 4),
+    ],
+)
+def test_the_copied_python_keeps_gaps_and_digits(open_tab, samples, state, expected):
+    tab = open_tab(samples, **state)
+    tab.click("Copy Python")
+    names = {}
+    exec(tab.copied("the Python"), names)
+    assert names["x"].tolist() == expected
+
+
 def test_export_saves_the_slice_or_says_why_not(open_tab, samples):
     tab = open_tab(samples, run="files", tensor="cube.npy", slice="1,:,::2", rank=3)
     tab.click("Export")

@@ -72,7 +72,7 @@ def test_values_are_kept_for_the_first_each_nth_and_the_last_steps(tmp_path):
     details = recorded.tensor("x", 4).details
     figures = {"min": -8, "max": 4, "mean": -1, "std": np.sqrt(19)}
     assert details.summary == {"nan": 0, "posinf": 0, "neginf": 0, "zero": 2, **figures}
-    assert "every=N" in details.notes[0]
+    assert "every=10" in details.notes[0]
 
 
 def test_own_values_may_be_nests_numbers_and_repeats(tmp_path):

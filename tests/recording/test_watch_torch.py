@@ -372,3 +372,19 @@ def test_a_device_is_read_once_a_step(tmp_path, monkeypatch):
         assert reads == ["tolist"] * 3
         model(torch.tensor([[1, 2, math.nan, 4]]))
     assert Recorded(tmp_path).first_bad["indices"] == [[0, 2]]
+
+
+@pytest.mark.parametrize("is_host", [True, False])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+def test_a_loss_has_its_exact_value_at_steps_with_statistics_only(tmp_path, monkeypatch, is_host, dtype):
+    monkeypatch.setattr(torch_watch_probe, "is_host", lambda _: is_host)
+    limits = torch.finfo(dtype)
+    numbers = [1, math.nan, 1 / 3, -0.0, limits.max, limits.tiny / 4, math.inf, -math.inf, math.nan, -7.1]
+    losses = torch.tensor(numbers, dtype=dtype)
+    with tv.watch(torch.nn.Identity(), tmp_path) as watcher:
+        for loss in losses:
+            watcher.add("loss", loss)
+            watcher.step()
+    assert Recorded(tmp_path).tensor("loss", 2).has_values is False
+    curve = tv.open(tmp_path).tensor(".", "loss", "all")[...]
+    assert repr(curve.astype(np.float64).tolist()) == repr(losses.tolist())

@@ -183,3 +183,9 @@ def test_files_that_appear_grow_and_go_are_followed(server, logdir):
             wait_for(lambda step=step: server.request("view", run="live", tensor="x")[1].get("values") == step)
     shutil.rmtree(logdir / "live")
     assert server.request("view", run="live", tensor="x")[0] == 404
+
+
+def test_an_unchanged_script_keeps_the_type_without_which_tensorboard_warns(server):
+    _, first, _ = server.raw("static/index.js")
+    status, headers, body = server.raw("static/index.js", headers={"If-None-Match": first["ETag"]})
+    assert (status, headers["Content-Type"], body) == (304, first["Content-Type"], b"")

@@ -218,9 +218,11 @@ class FlightRecorder:
 
     def _write(self, step: Step, *, save_held: bool) -> None:
         if step.entries:
+            every = self.options.every
+            more = f"for multiples of every={every}" if every else "for each Nth if you pass every=N to watch"
             reason = (
-                "Only statistics were kept at this step. Values are kept for the first step, and for the last "
-                f"{self.options.last} up to the first non-finite value: pass every=N to watch for each Nth step too."
+                "Only statistics were kept at this step. Values are kept for the first step, for the last "
+                f"{self.options.last} up to the first non-finite value, and {more}."
             )
             self.log.write_statistics(step, reason)
         if save_held:
