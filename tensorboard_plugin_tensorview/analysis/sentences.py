@@ -17,7 +17,8 @@ def fault_sentence(suspect: Suspect, origin: Mapping[str, Any], *, rank: str | N
         clauses.append(f"made by {suspect.operator} at {suspect.source}")
     if origin["inputs"]:
         clauses.append(_inputs(suspect, origin["inputs"], origin["indices"]))
-    return " ".join(filter(None, ["; ".join(clauses) + ".", _advice(suspect, origin)]))
+    shard = "The indices are within this rank's shard." if suspect.is_shard and origin["indices"] else None
+    return " ".join(filter(None, ["; ".join(clauses) + ".", shard, _advice(suspect, origin)]))
 
 
 def expected_sentence(expected: Mapping[str, Any]) -> str:

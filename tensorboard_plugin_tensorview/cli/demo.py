@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..core.dtypes import STRING, Array
-from ..core.tensor import ArrayTensor, Tensor
+from ..core.tensor import ArrayTensor, Details
 from ..recording.flight.recorder import FlightRecorder, Options
 from ..recording.flight.samples import ArrayProbe, Role
 from ..recording.writer import Writer
@@ -75,7 +75,7 @@ def _train(logdir: str, dtype: str, steps: int) -> int:
 
         def noting(role: Role) -> Note:
             def note(name: str, value: Array, axes: str) -> Array:
-                recorder.record(name, value, _LabellingProbe(axes.split()), role=role)
+                recorder.record(name, value, ArrayProbe(_named(axes.split())), role=role)
                 return value
 
             return note
@@ -143,14 +143,6 @@ def _join_heads(values: Array) -> Array:
     return values.swapaxes(1, 2).reshape(len(values), -1, WIDTH)
 
 
-class _LabellingProbe(ArrayProbe):
-    """Gives the values that are stored the names and labels of their axes."""
-
-    def __init__(self, axes: Sequence[str]) -> None:
-        self._axes = tuple(axes)
-
-    def tensor(self, value: Array) -> Tensor:
-        labels = {
-            axis: ArrayTensor(np.array(LABELS[name], STRING)) for axis, name in enumerate(self._axes) if name in LABELS
-        }
-        return ArrayTensor(value).annotated(axes=self._axes, labels=labels)
+def _named(axes: Sequence[str]) -> Details:
+    labels = {axis: ArrayTensor(np.array(LABELS[name], STRING)) for axis, name in enumerate(axes) if name in LABELS}
+    return Details(axes=tuple(axes), labels=labels)

@@ -25,6 +25,7 @@ class Recorder:
     def __init__(self, logdir: "str | os.PathLike[str]") -> None:
         self.folder = _prepare_folder(os.fspath(logdir), rank_folder())
         self._by_process: dict[int, Segments] = {}
+        self._segments()  # Now, since the first write may come too late to hook the program's exit.
 
     def __getstate__(self) -> dict[str, Any]:
         return {"folder": self.folder, "_by_process": {}}

@@ -8,6 +8,7 @@ import os
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 
 from ..core.frames import Draft
 from ..core.remote import open_store
@@ -19,6 +20,12 @@ LONGEST_WAIT_SECONDS = 60.0
 _WAIT_PER_AGE = 0.05
 
 _logger = logging.getLogger(__name__)
+
+
+def upload_at_exit(callback: Callable[[], None]) -> None:
+    """Call back when the main thread ends. By plain atexit, the thread pools of the stores' clients refuse work."""
+    importlib.import_module("concurrent.futures.thread")  # These hooks run last to first, so theirs must come first.
+    threading._register_atexit(callback)  # type: ignore[attr-defined]
 
 
 class UploadedSegments(Segments):
@@ -33,10 +40,7 @@ class UploadedSegments(Segments):
         self._started = time.monotonic()
         self._process = os.getpid()
         self._is_failing = False
-        # Plain atexit is too late: the thread pools that the stores' clients use refuse work by then. These hooks run
-        # last to first, so theirs has to be in place before ours.
-        importlib.import_module("concurrent.futures.thread")
-        threading._register_atexit(self._close_at_exit)  # type: ignore[attr-defined]
+        upload_at_exit(self._close_at_exit)
 
     def append(self, draft: Draft) -> None:
         with self._lock, explaining(self.folder):

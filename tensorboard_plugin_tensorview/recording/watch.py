@@ -1,19 +1,24 @@
 """`watch`: record a running model in one line."""
 
 import atexit
+import functools
 import os
 import sys
+import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Protocol
 
 from ..core.errors import BadRequestError
+from ..core.remote import is_remote
 from .flight.names import NameFilter, Patterns
 from .flight.recorder import Options
 from .pausing import PausableRecorder, Pauser
 from .taps import Taps
 from .tracing import never_compiled
+from .uploads import upload_at_exit
 
 
 class Attachment(Protocol):
@@ -48,6 +53,7 @@ class Watcher:
         self._pauser = Pauser(recorder, on_bad=pause_on_bad)
         self._process = os.getpid()
         self._is_closed = False
+        self._thread = threading.current_thread()
         atexit.register(self._close_at_exit)
 
     @never_compiled
@@ -100,6 +106,7 @@ class Watcher:
         return self._attachment.shield(function) if self._attachment else function
 
     def _end_step(self) -> None:
+        self._thread = threading.current_thread()
         if self._attachment:
             self._attachment.end_step()
         if self._recorder.current.number == self._recorder.options.start and self._names.has_refused_all:
@@ -130,6 +137,12 @@ class Watcher:
     def _close_at_exit(self) -> None:
         if os.getpid() == self._process:
             self._close(save_held=hasattr(sys, "last_value"))  # Python sets this for an uncaught exception.
+
+
+def _close_in_time_to_upload(reference: "weakref.ref[Watcher]") -> None:
+    """Leave alone a watcher that another thread is still training with."""
+    if (watcher := reference()) and (watcher._thread is threading.main_thread() or not watcher._thread.is_alive()):
+        watcher._close_at_exit()
 
 
 def _checked(name: Any, example: str) -> str:
@@ -188,4 +201,7 @@ def watch(
         from .adapters.torch_watch import TorchAttachment
 
         attachment = TorchAttachment(model, recorder, names, ops=ops)
-    return Watcher(recorder, names, taps, attachment, pause_on_bad=pause_on_bad)
+    watcher = Watcher(recorder, names, taps, attachment, pause_on_bad=pause_on_bad)
+    if is_remote(os.fspath(logdir)):
+        upload_at_exit(functools.partial(_close_in_time_to_upload, weakref.ref(watcher)))
+    return watcher

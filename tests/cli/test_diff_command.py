@@ -101,7 +101,7 @@ def test_steps(diff):
 
     assert steps("a", "b") == (1, 3, 3)
     assert "A is at step 5, and B at step 0." in diff("a", "x.npy")[1]
-    assert "Compared before their last step" in diff("a", "b")[1]
+    assert "Compared at step 3, since" in diff("a", "b")[1]
     assert steps("a", "b", "--step", "1") == (0, 1, 1)
     assert steps("a", "b", "--step", "5", "--other-step", "0") == (0, 5, 0)
     assert steps("a", "b", "--step", "all") == (1, 2, 2)
@@ -168,3 +168,44 @@ def test_object_stores(diff, s3):
     np.save("x.npy", X)
     assert diff("x.npy", f"{s3.url}/diff/same.npy")[0] == 0
     assert diff(f"{s3.url}/diff/same.npy", f"{s3.url}/diff/other.npy")[0] == 1
+
+
+def watched(run, later, first=X, **options):
+    with tv.watch(None, run, **options) as watcher:
+        for value in (first, first, later):
+            watcher.add("x", value)
+            watcher.step()
+
+
+@pytest.mark.parametrize("words", [(), ("--step", "all")])
+@pytest.mark.parametrize(
+    ("later", "options", "proof"),
+    [
+        (X * np.float32(1.0001), (), None),
+        (X * np.float32(1.0001), ("--tolerance", "0"), "the min is"),
+        (X * np.float32(1.5), (), "the relative L2 error is at least 0.5"),
+        (X * np.float32(1.5), ("--tolerance", "0.6"), None),
+        (np.where(X.max() == X, np.nan, X), (), "the count of NaN is 0 in A and 1 in B"),
+    ],
+)
+def test_runs_whose_statistics_part_later_do_not_pass(diff, words, later, options, proof):
+    watched("a", X)
+    watched("b", later)
+    status, text = diff("a", "b", *words, *options)
+    assert status == bool(proof)
+    assert (f"x differs by its statistics at step 2: {proof}" if proof else "No divergence") in text
+    assert ("lack values on one side or both: 2." if words else "Compared at step 0") in text
+
+
+def test_the_statistics_of_masks_in_two_dtypes_prove_nothing(diff):
+    for run, dtype in (("a", np.float32), ("b", np.float16)):
+        mask = np.array([0, np.finfo(dtype).min], dtype)
+        watched(run, mask, mask)
+    assert diff("a", "b")[0] == 0
+
+
+def test_a_named_step_is_never_compared_with_another_that_has_values(diff):
+    watched("a", -X, every=1)
+    watched("b", -X)
+    assert "no values are stored in B at step 2" in diff("a", "b", "--step", "2")[1]
+    assert diff("a", "b", "--step", "0")[0] == 0

@@ -80,3 +80,16 @@ def test_a_file_url_gets_its_folders(tmp_path):
     with tv.Writer(f"file://{tmp_path}/a/b") as writer:
         writer.add("x", 4)
     assert values(tmp_path / "a", "b") == [4]
+
+
+@pytest.mark.parametrize(("steps", "ending", "last"), [(0, "w.add('x', 7)", 7), (5, "raise KeyError", 4)])
+def test_a_watcher_that_is_never_closed_publishes_what_it_holds(s3, steps, ending, last):
+    code = f"""
+import sys, tensorboard_plugin_tensorview as tv
+w = tv.watch(None, sys.argv[1])
+for step in range({steps}):
+    w.add('x', step)
+    w.step()
+{ending}"""
+    subprocess.run([sys.executable, "-c", code, f"{s3.url}/watched{steps}"], check=False)
+    assert tv.open(f"{s3.url}/watched{steps}").tensor(".", "x")[...] == last

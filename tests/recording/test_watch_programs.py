@@ -41,6 +41,17 @@ def test_a_job_names_the_rank_that_made_the_value(jobs, job, received):
     assert Recorded(jobs, f"{job}/rank0").first_bad["step"] == received
 
 
+def test_the_output_of_tensor_parallelism_is_waited_for(jobs):
+    recorded = Recorded(jobs, "parallel")
+    np.testing.assert_allclose(recorded.values("output", 0), recorded.values("expected", 0), rtol=1e-5)
+
+
+def test_a_shard_that_is_added_without_a_model_shows_whole(jobs):
+    recorded = Recorded(jobs, "added")
+    np.testing.assert_array_equal(recorded.values("rows", 0), [0, 1, 2, 3, np.nan])
+    assert "rank1: NaN at [1]. The indices are within this rank's shard." in recorded.first_bad["message"]
+
+
 def test_shards_are_recorded_where_they_are_and_show_whole(jobs):
     whole = Recorded(jobs, "replicated/rank0").values("fc.weight/value", 1)
     np.testing.assert_allclose(Recorded(jobs, "sharded").values("fc.weight/value", 1), whole, rtol=1e-5)

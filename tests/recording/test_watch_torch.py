@@ -388,3 +388,12 @@ def test_a_loss_has_its_exact_value_at_steps_with_statistics_only(tmp_path, monk
     assert Recorded(tmp_path).tensor("loss", 2).has_values is False
     curve = tv.open(tmp_path).tensor(".", "loss", "all")[...]
     assert repr(curve.astype(np.float64).tolist()) == repr(losses.tolist())
+
+
+def test_a_gradient_is_recorded_before_an_earlier_hook_clears_it(tmp_path):
+    model = nn.Linear(2, 1)
+    model.weight.register_post_accumulate_grad_hook(lambda weight: setattr(weight, "grad", None))
+    with tv.watch(model, tmp_path):
+        model(torch.tensor([2.0, 3.0])).backward()
+    assert model.weight.grad is None
+    assert Recorded(tmp_path).values("weight/grad", 0).tolist() == [[2, 3]]

@@ -52,19 +52,20 @@ def without_masks(a: Array, b: Array) -> tuple[Array, Array]:
     if a.dtype == b.dtype or not kind_of(a.dtype) == kind_of(b.dtype) == "float":
         return a, b
     wider, narrower = sorted((a, b), key=lambda values: -values.dtype.itemsize)
-    masks = _is_lowest(wider)
+    masks = is_lowest(wider)
     if not masks.any():
         return a, b
-    masks &= _is_lowest(narrower)
+    masks &= is_lowest(narrower)
     a, b = a.copy(), b.copy()
     a[masks] = b[masks] = 0
     return a, b
 
 
-def _is_lowest(values: Array) -> Array:
+def is_lowest(values: Array) -> Array:
+    """Say which floats are their dtype's lowest value, or nearly."""
     wide, lowest = widen(values), widen(np.asarray(ml_dtypes.finfo(values.dtype).min))
-    is_lowest: Array = np.ma.filled((wide <= lowest * _MASK_SHARE) & (wide >= lowest), False)
-    return is_lowest
+    masks: Array = np.ma.filled((wide <= lowest * _MASK_SHARE) & (wide >= lowest), False)
+    return masks
 
 
 def omits_zeros(tensor: Tensor) -> bool:

@@ -74,5 +74,5 @@ def _at_steps(a: Side, b: Side, step: int | None, other_step: int | None) -> tup
     """With one step given, B stays at its highest if it is A again, or has only one step, as a file does."""
     if step is not None and other_step is None:
         is_same = (a.catalog.roots, a.run.name) == (b.catalog.roots, b.run.name) and b.part in (None, a.part)
-        other_step = None if is_same or len(b.steps_with_values()) == 1 else step
+        other_step = None if is_same or len(b.steps()) == 1 else step
     return replace(a, step=step), replace(b, step=other_step)

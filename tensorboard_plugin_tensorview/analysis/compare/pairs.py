@@ -120,7 +120,7 @@ def _add(pairing: Pairing, name: str | None, other_name: str | None) -> Iterator
         else:
             pairing.pairs.append(pair)
             if (a.step is None and step < a_steps.steps[-1]) or (b.step is None and other_step < b_steps.steps[-1]):
-                yield "Compared before their last step, since later ones lack values on one side or both"
+                yield f"Compared at step {step}, since later ones lack values on one side or both"
 
 
 def _lacking(letter: str, steps: Steps | None, step: int | None) -> str:

@@ -17,6 +17,7 @@ from .pairs import Pair, Pairing, pair_up
 from .precision import EXACT, Precision, precision_of
 from .sentences import headline, row_message, steps_text, tolerance_text, transpose_text
 from .sides import Side
+from .statistics import proven_difference
 from .transposes import matching_transpose
 
 Report: TypeAlias = dict[str, Any]
@@ -45,14 +46,14 @@ def parse_tolerance(text: str) -> float:
         raise BadRequestError(f"{text[:50]!r} is not a tolerance: use a relative error such as 0.01 or 1%") from None
 
 
-def compare(sides: Iterable[tuple[Side, Side]], options: Options) -> Report:
-    """Compare each reference with its other side."""
+def compare(sides: Iterable[tuple[Side, Side]], options: Options, *, is_last_step: bool = False) -> Report:
+    """Compare each reference with its other side. `is_last_step` says that no later one has values on both."""
     rules = parse_rules(options.rename)
     pairings = [pair_up(a, b.like(a), rules, options.include, options.exclude) for a, b in sides]
     for pairing in pairings:
         _require_steps(pairing)
     meter = Meter(sum(pair.a.tensor.size for pairing in pairings for pair in pairing.pairs))
-    rows = [row for pairing in pairings for row in _rows(pairing, options.tolerance, meter)]
+    rows = [row for pairing in pairings for row in _rows(pairing, options.tolerance, meter, is_last_step)]
     first = next((row for row in rows if row["diverges"]), None)
     loosest = first or max(rows, key=lambda row: row["tolerance"], default={"tolerance": options.tolerance or 0})
     return concluded(
@@ -86,15 +87,16 @@ def passes(report: Report, *, partial: bool) -> bool:
 def _require_steps(pairing: Pairing) -> None:
     for side in (pairing.a, pairing.b):
         if side.step is not None and side.names and not pairing.pairs:
-            steps = {step for name in side.names for step in side.run.steps(name).steps}
+            steps = side.steps()
             if side.step not in steps:
                 nearest = min(steps, key=lambda step: abs(step - (side.step or 0)))
                 letter = "A" if side is pairing.a else "B"
                 raise NotFoundError(f"{letter} has no step {side.step}: the nearest is {nearest}")
 
 
-def _rows(pairing: Pairing, tolerance: float | None, meter: Meter) -> Iterator[dict[str, Any]]:
+def _rows(pairing: Pairing, tolerance: float | None, meter: Meter, is_last_step: bool) -> Iterator[dict[str, Any]]:
     upstream = EXACT
+    looks_ahead = is_last_step or (pairing.a.step is None and pairing.b.step is None)
     for pair in pairing.pairs:
         names = pair.fields["name"], pair.fields["other_name"]
         # A program's later values carry the rounding of its earlier ones. A file's tensors stand alone.
@@ -105,6 +107,8 @@ def _rows(pairing: Pairing, tolerance: float | None, meter: Meter) -> Iterator[d
                 own = max(own, upstream) if is_computed and own != EXACT else own
                 used, source = (own.tolerance, own.name) if tolerance is None or own == EXACT else (tolerance, "given")
                 row = _row(pair, used)
+            if looks_ahead and row.get("diverges") is False:
+                _check_later_statistics(pairing, pair, used)
         except (FormatError, NotFoundError, TooLargeError) as error:
             pairing.leave_out(*names, "unreadable", str(error))
             continue
@@ -114,6 +118,17 @@ def _rows(pairing: Pairing, tolerance: float | None, meter: Meter) -> Iterator[d
         if is_computed and row["differing"]:
             upstream = max(upstream, own)
         yield {**row, "precision": source}
+
+
+def _check_later_statistics(pairing: Pairing, pair: Pair, tolerance: float) -> None:
+    """Keep two runs that agree where they have values from passing, if they are known to part afterwards."""
+    name, other_name = pair.fields["name"], pair.fields["other_name"]
+    a, b = pairing.a.run, pairing.b.run
+    last = max(set(a.steps(name).steps).intersection(b.steps(other_name).steps), default=-math.inf)
+    if pair.a.step == pair.b.step < last:
+        tensors = a.write(name, int(last)).tensor, b.write(other_name, int(last)).tensor
+        if proof := proven_difference(*tensors, tolerance):
+            pairing.leave_out(name, other_name, "statistics", f"by its statistics at step {last}: {proof}")
 
 
 def _precision(pair: Pair) -> Precision:

@@ -20,10 +20,13 @@ def first_diverging_step(sides: Sequence[tuple[Side, Side]], options: Options) -
         raise NotFoundError("there is no step at which both sides have values: name a step for each")
 
     def attempt(step: int) -> Report:
-        return compare([(replace(a, step=step), replace(b, step=step)) for a, b, has in shared if step in has], options)
+        at_step = [(replace(a, step=step), replace(b, step=step)) for a, b, has in shared if step in has]
+        return compare(at_step, options, is_last_step=step == steps[-1])
 
     report, position, count = _search([functools.partial(attempt, step) for step in steps])
     note = f"This is step {steps[position]}. Steps compared: {count:,} of the {len(steps):,} that both sides store."
+    if others := len({step for a, b in sides for step in a.steps() | b.like(a).steps()}) - len(steps):
+        note += f" Steps that lack values on one side or both: {others:,}."
     return {**report, "notes": [note, *report["notes"]]}
 
 

@@ -74,7 +74,13 @@ def headline(report: Mapping[str, Any]) -> str:
         return "Nothing could be compared: no tensor has a name, a shape and values on both sides."
     if not diverging:
         state = "within tolerance" if any(row["differing"] for row in rows) else "identical"
-        return f"No divergence: {len(rows):,} {'tensor is' if len(rows) == 1 else 'tensors are'} {state}.{rest}"
+        agreeing = f"{len(rows):,} {'tensor is' if len(rows) == 1 else 'tensors are'} {state}"
+        if later := [entry for entry in report["not_compared"] if entry["reason"] == "statistics"]:
+            return (
+                f"The two part after the last step with values on both sides, at which {agreeing}. "
+                f"{label(later[0], rows)} differs {later[0]['message']}. Pass every=N to watch to find where."
+            )
+        return f"No divergence: {agreeing}.{rest}"
     first = diverging[0]
     why = first["message"] or f"the relative L2 error is {first['rel_l2']:.3g}, past {first['tolerance']:.3g}"
     count = f" {len(diverging):,} of {len(rows):,} tensors {'diverges' if len(diverging) == 1 else 'diverge'}."

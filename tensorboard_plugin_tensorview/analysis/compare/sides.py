@@ -89,6 +89,10 @@ class Side:
             and (not own_file or problem.path == join(self.run.name, own_file))
         ]
 
+    def steps(self) -> set[int]:
+        """Return the steps of all its tensors."""
+        return {step for name in self.names for step in self.run.steps(name).steps}
+
     def steps_with_values(self) -> set[int]:
         """Return the steps at which any of its tensors has values."""
         listed = map(self.run.steps, self.names)

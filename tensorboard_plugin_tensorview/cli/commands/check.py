@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_json({**first, "runs": answers, "problems": [problem._asdict() for problem in problems]})
     else:
         for name, answer in answers.items():
-            _print("" if list(answers) == ["."] else f"{name}: ", answer, is_whole=not problems)
+            _print("" if list(answers) == ["."] else f"{name}: ", answer, ranks, is_whole=not problems)
         print_problems(problems)
     return FOUND if faults else ERROR if problems else 0
 
@@ -46,10 +46,11 @@ def _is_under(path: str, run: str | None) -> bool:
     return run is None or PurePosixPath(path).is_relative_to(run)
 
 
-def _print(prefix: str, answer: dict[str, Any], *, is_whole: bool) -> None:
+def _print(prefix: str, answer: dict[str, Any], ranks: set[str], *, is_whole: bool) -> None:
     clean = "No bad values." if is_whole else "No bad values in what could be read."
     say(prefix + answer.get("message", clean))
     for expected in answer["expected"]:
-        say(f"  expected: {expected['message']}")
+        rank = f" on {expected['run']}" if expected["run"] in ranks else ""
+        say(f"  expected{rank}: {expected['message']}")
     for note in answer["dropped"]:
         say(f"  {note}")

@@ -56,6 +56,8 @@ def local_values(value: Any) -> Any:
     """Return the plain dense tensor that this process holds of a value. Call it in `unobserved`."""
     if _is_dtensor(value):
         value = value._local_tensor
+    if type(value).__name__ == "AsyncCollectiveTensor":  # Tensor parallelism's output. Its first use would wait too.
+        value = value.trigger_wait()
     if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise UnwatchableError(f"a {type(value).__name__}")
     if value.is_nested or value.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(value):

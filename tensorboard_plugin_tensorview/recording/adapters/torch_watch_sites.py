@@ -48,6 +48,10 @@ class Parameter:
         if not is_hooked and not torch.nn.parameter.is_lazy(tensor) and tensor.requires_grad and tensor.is_leaf:
             self.remove()
             self._hooked = tensor, tensor.register_post_accumulate_grad_hook(self._owner.shield(self._on_gradient))
+            # Ours goes first, since another may step an optimizer and clear the gradient. torch ignores move_to_end.
+            hooks = tensor._post_accumulate_grad_hooks
+            for key in list(hooks)[:-1]:
+                hooks[key] = hooks.pop(key)
 
     def end_step(self) -> None:
         self._names = None

@@ -79,7 +79,7 @@ class Log:
                 entry.dropped_by = entry.dropped_by or ("memory" if values is None else "disk")
             return
         attributes = {**sample.details.attributes, **entries[0].attributes}
-        tensor = sample.probe.tensor(values).annotated(attributes=attributes, notes=sample.details.notes)
+        tensor = sample.probe.tensor(values).annotated(**{**vars(sample.details), "attributes": attributes})
         if self._attempt(lambda: self._recorder.write_value(name, tensor, step.number, step.time, aliases=aliases)):
             self._room -= sample.nbytes
             for entry in entries:

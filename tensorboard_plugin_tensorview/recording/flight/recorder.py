@@ -17,7 +17,7 @@ from ..adapters import describe
 from .hold import Hold
 from .judge import Judge
 from .log import Log
-from .samples import ARRAYS, Entry, Probe, Role, Sample, Step, leaves
+from .samples import ArrayProbe, Entry, Probe, Role, Sample, Step, leaves
 
 MAX_LISTED_CALLS = 32
 """Later calls of a module in one step are checked too, but listed only where a fault or a mask begins."""
@@ -170,7 +170,7 @@ class FlightRecorder:
                 if tensor:
                     if tensor.layout != "dense" or np.ma.is_masked(values := tensor.read()):
                         raise BadRequestError(f'"{inner}" has cells without values: record it with a Writer instead')
-                    yield inner.removeprefix(name), np.asarray(values), ARRAYS
+                    yield inner.removeprefix(name), np.asarray(values), ArrayProbe(tensor.details)
 
     def _stores_all(self, step: Step) -> bool:
         every = self.options.every

@@ -59,14 +59,17 @@ class Probe(ABC):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
 class ArrayProbe(Probe):
-    """For numpy arrays of numbers."""
+    """For numpy arrays of numbers. `details` are of the tensor that one was read from, such as its place as a shard."""
+
+    details: Details = field(default_factory=Details, compare=False)
 
     def accepts(self, value: Any) -> bool:
         return type(value) is np.ndarray
 
     def look(self, value: Array) -> Sample:
-        return Sample(self, dtype_name(value.dtype), value.shape, value.nbytes, health=measure(value))
+        return Sample(self, dtype_name(value.dtype), value.shape, value.nbytes, self.details, measure(value))
 
     def copy(self, value: Array, spare: Array | None) -> Array:
         if spare is None:
