@@ -44,9 +44,9 @@ def _stack(run: Run, name: str) -> Tensor:
             layout = layout if tensor.layout == "dense" else tensor.layout
     is_one_float = set(shape) <= {1} and kind_of(model.dtype) == "float" and model.dtype.itemsize <= 8
     without_values = set(listed.without_values)
-    fate = "show the value that those give" if is_one_float else "show as not stored"
+    fate = "take their value from the statistics" if is_one_float else "have statistics only show as not stored"
     odd_steps = {
-        f"have statistics only {fate}": len(without_values),
+        fate: len(without_values),
         "have another dtype or rank than the last show as not stored": len(with_values) - len(alike),
     }
     details = Details(
