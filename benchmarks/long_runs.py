@@ -14,11 +14,11 @@ from tensorboard.util import tensor_util
 from benchmarks.harness import peak_mib, report, scratch, seconds
 from benchmarks.tfrecord_files import write_records
 from tensorboard_plugin_tensorview.catalog.catalog import Catalog
+from tensorboard_plugin_tensorview.core.summaries import COUNTS, FIGURES
 from tensorboard_plugin_tensorview.recording.recorder import Recorder
 from tests.support.server import WITHOUT_PROXY, Server, serve_tab_only, wait_for
 
 CLIENTS = 8
-COLUMNS = ("nan", "posinf", "neginf", "zero", "min", "max", "mean", "std")
 
 
 def write_files(folder: Path, count: int) -> None:
@@ -33,7 +33,7 @@ def write_steps(folder: Path, count: int) -> None:
     random = np.random.default_rng(0)
     recorder = Recorder(folder)
     for step in range(count):
-        columns = {name: random.random(300) for name in COLUMNS}
+        columns = {name: random.random(300) for name in (*COUNTS, *FIGURES)}
         recorder.write_summary(
             step, time.time(), names, ["float32"] * 300, [(8, 128, 768)] * 300, columns, facts={}, reason=""
         )

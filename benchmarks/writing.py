@@ -9,6 +9,7 @@ import numpy as np
 
 import tensorboard_plugin_tensorview as tv
 from benchmarks.harness import MIB, report, scratch, seconds
+from tensorboard_plugin_tensorview.core.summaries import COUNTS, FIGURES
 from tensorboard_plugin_tensorview.recording.recorder import Recorder
 
 TENSORS = 300
@@ -55,9 +56,9 @@ def indexing(folder: Path, steps: int) -> None:
     random = np.random.default_rng(0)
     recorder = Recorder(folder)
     for step in range(steps):
-        columns = {name: np.zeros(TENSORS, np.int64) for name in ("nan", "posinf", "neginf")}
+        columns = {name: np.zeros(TENSORS, np.int64) for name in COUNTS}
         columns["zero"] = random.integers(0, 1000, TENSORS)
-        columns |= {name: random.random(TENSORS) for name in ("min", "max", "mean", "std")}
+        columns |= {name: random.random(TENSORS) for name in FIGURES}
         recorder.write_summary(step, float(step), names, ["float32"] * TENSORS, [(2, 128, 768)] * TENSORS, columns)
     recorder.close()
     output = subprocess.run([sys.executable, "-c", _INDEX, folder, str(TENSORS)], check=True, capture_output=True)

@@ -12,6 +12,7 @@ from ..catalog.catalog import Catalog
 from ..catalog.run import Run, Write
 from ..core.dtypes import dtype_named, kind_of
 from ..core.errors import FormatError, NotFoundError, TooLargeError
+from ..core.summaries import COUNTS, FIGURES
 from ..core.tensor import Tensor
 from .memo import remembered
 from .numeric import as_numbers
@@ -19,9 +20,6 @@ from .stats import number_stats
 
 MAX_GLANCED_CELLS = 1 << 22
 """A larger tensor is not read just for a bar in the tree."""
-
-COUNTS = ("nan", "posinf", "neginf", "zero")
-FIGURES = ("min", "max", "mean", "std")
 
 
 class Vitals(NamedTuple):

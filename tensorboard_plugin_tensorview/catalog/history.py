@@ -30,7 +30,7 @@ def require_same_steps(stack: Tensor, other: Tensor) -> None:
 
 def _stack(run: Run, name: str) -> Tensor:
     listed = run.steps(name)
-    with_values = sorted(set(listed.steps) - set(listed.without_values))
+    with_values = sorted(listed.with_values())
     model = run.write(name, (with_values or listed.steps)[-1]).tensor
     shape = model.shape
     layout: Layout = "dense"

@@ -70,7 +70,7 @@ class _JobRun(Run):
     def steps(self, tensor: str) -> Steps:
         answers = self._ask(lambda run: run.steps(tensor)).values()
         steps = {step for each in answers for step in each.steps}
-        with_values = {step for each in answers for step in set(each.steps).difference(each.without_values)}
+        with_values = {step for each in answers for step in each.with_values()}
         repeated = {step for each in answers for step in each.repeated}
         return Steps(sorted(steps), sorted(repeated), sorted(steps - with_values))
 

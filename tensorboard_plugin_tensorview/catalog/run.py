@@ -35,6 +35,10 @@ class Steps:
     repeated: list[int]
     without_values: list[int]
 
+    def with_values(self) -> set[int]:
+        """Return the steps that have more than statistics."""
+        return set(self.steps).difference(self.without_values)
+
 
 @dataclass(frozen=True)
 class Write:

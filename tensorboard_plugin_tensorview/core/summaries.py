@@ -17,6 +17,10 @@ from .tensor import checked_shape
 
 MAX_SUMMARY_TEXT_BYTES = 16 * MIB
 
+# The columns that `watch` writes. The figures are of the finite values.
+COUNTS = ("nan", "posinf", "neginf", "zero")
+FIGURES = ("min", "max", "mean", "std")
+
 
 def summary_draft(
     step: int,

@@ -137,7 +137,7 @@ def _choose_steps(
 ) -> tuple[int | None, int | None]:
     """Return the step to use on each side, or None where it is not there. Two histories meet at a shared step."""
     if a and b and a_step is None and b_step is None and min(len(a.steps), len(b.steps)) > 1:
-        shared = set(_with_values(a)).intersection(_with_values(b))
+        shared = a.with_values() & b.with_values()
         if shared:
             return max(shared), max(shared)
     return _choose_step(a, a_step), _choose_step(b, b_step)
@@ -147,12 +147,8 @@ def _choose_step(steps: Steps | None, wanted: int | None) -> int | None:
     if steps is None:
         return None
     if wanted is None:
-        return max(_with_values(steps) or steps.steps)
+        return max(steps.with_values() or steps.steps)
     return wanted if wanted in steps.steps else None
-
-
-def _with_values(steps: Steps) -> set[int]:
-    return set(steps.steps).difference(steps.without_values)
 
 
 def _ties(side: Side, partners: dict[str, str]) -> dict[str, str]:

@@ -14,7 +14,8 @@ _UNITS_PER_ATTEMPT = 1000
 
 def first_diverging_step(sides: Sequence[tuple[Side, Side]], options: Options) -> Report:
     """Compare the steps at which both sides have values, from the lowest."""
-    shared = [(a, b, a.steps_with_values() & b.like(a).steps_with_values()) for a, b in sides]
+    sides = [(a, b.like(a)) for a, b in sides]
+    shared = [(a, b, a.steps_with_values() & b.steps_with_values()) for a, b in sides]
     steps = sorted({step for _, _, each in shared for step in each})
     if not steps:
         raise NotFoundError("there is no step at which both sides have values: name a step for each")
@@ -25,7 +26,7 @@ def first_diverging_step(sides: Sequence[tuple[Side, Side]], options: Options) -
 
     report, position, count = _search([functools.partial(attempt, step) for step in steps])
     note = f"This is step {steps[position]}. Steps compared: {count:,} of the {len(steps):,} that both sides store."
-    if others := len({step for a, b in sides for step in a.steps() | b.like(a).steps()}) - len(steps):
+    if others := len({step for a, b in sides for step in a.steps() | b.steps()}) - len(steps):
         note += f" Steps that lack values on one side or both: {others:,}."
     return {**report, "notes": [note, *report["notes"]]}
 

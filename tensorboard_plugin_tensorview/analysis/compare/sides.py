@@ -95,8 +95,7 @@ class Side:
 
     def steps_with_values(self) -> set[int]:
         """Return the steps at which any of its tensors has values."""
-        listed = map(self.run.steps, self.names)
-        return {step for each in listed for step in set(each.steps).difference(each.without_values)}
+        return {step for name in self.names for step in self.run.steps(name).with_values()}
 
     def like(self, other: "Side") -> "Side":
         """Narrow a whole run to the part that is named as the other side's is, if it has one."""

@@ -9,11 +9,9 @@ import numpy as np
 
 from ...core.errors import TooLargeError
 from ...core.limits import MIB
+from ...core.summaries import COUNTS, FIGURES
 from ..recorder import Recorder
 from .samples import Entry, Step
-
-_COUNTS = ("nan", "posinf", "neginf", "zero")
-_FIGURES = ("min", "max", "mean", "std")
 
 
 class Log:
@@ -38,8 +36,8 @@ class Log:
         """Write a step's statistics. `reason` is shown for those of its tensors that never get values."""
         samples = [entry.sample for entry in step.entries.values()]
         healths = [sample.health for sample in samples]
-        columns = {name: np.array([getattr(health, name) for health in healths], np.int64) for name in _COUNTS}
-        for name in _FIGURES:
+        columns = {name: np.array([getattr(health, name) for health in healths], np.int64) for name in COUNTS}
+        for name in FIGURES:
             columns[name] = np.array([getattr(health, name) if health.finite else math.nan for health in healths])
         types = [sample.dtype for sample in samples], [sample.shape for sample in samples]
         self._attempt(
