@@ -197,6 +197,12 @@ def test_runs_whose_statistics_part_later_do_not_pass(diff, words, later, option
     assert ("lack values on one side or both: 2." if words else "Compared at step 0") in text
 
 
+def test_the_note_names_the_step_of_the_side_that_goes_on(diff):
+    np.save("x.npy", X)
+    watched("b", X, start=7)
+    assert "Compared at step 7, since" in diff("x.npy", "b")[1]
+
+
 def test_the_statistics_of_masks_in_two_dtypes_prove_nothing(diff):
     for run, dtype in (("a", np.float32), ("b", np.float16)):
         mask = np.array([0, np.finfo(dtype).min], dtype)

@@ -119,8 +119,9 @@ def _add(pairing: Pairing, name: str | None, other_name: str | None) -> Iterator
             pairing.leave_out(name, other_name, "shards", "these are different shards of one tensor: compare the jobs")
         else:
             pairing.pairs.append(pair)
-            if (a.step is None and step < a_steps.steps[-1]) or (b.step is None and other_step < b_steps.steps[-1]):
-                yield f"Compared at step {step}, since later ones lack values on one side or both"
+            chosen = ((a, step, a_steps), (b, other_step, b_steps))
+            for early in sorted({used for side, used, steps in chosen if side.step is None and used < steps.steps[-1]}):
+                yield f"Compared at step {early}, since later ones lack values on one side or both"
 
 
 def _lacking(letter: str, steps: Steps | None, step: int | None) -> str:
