@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 
 def torchrun(script, ranks, logdir):
     """Run a script on some ranks. Its arguments are the logdir and the `init_method` for its process group."""
@@ -14,9 +16,13 @@ def torchrun(script, ranks, logdir):
     launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *meeting]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [*launcher, "--rdzv-endpoint", Path(folder, "rendezvous"), script, logdir, Path(folder, "group").as_uri()],
+        program = [Path(__file__).with_name("rank.py"), script, logdir, Path(folder, "group").as_uri()]
+        job = subprocess.run(
+            [*launcher, "--rdzv-endpoint", Path(folder, "rendezvous"), *program],
             env={**os.environ, **loopback, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"},
-            check=True,
+            stderr=subprocess.PIPE,
+            text=True,
             timeout=600,
         )
+    if job.returncode:
+        pytest.fail(job.stderr, pytrace=False)
